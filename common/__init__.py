@@ -1,0 +1,1 @@
+"""Everything that does not belong to one reward method."""
