@@ -1,0 +1,142 @@
+"""Which option a piece of tokenized text begins by naming."""
+
+import re
+from itertools import islice
+from typing import NamedTuple
+
+from common.grading.options import Options
+
+
+class Choice(NamedTuple):
+    letter: str | None
+    """None for a choice that is no single option: a hedge, a refusal, a letter out of range."""
+    by_letter: bool
+    rest: str
+    """The tokens after the letter and the option's text."""
+
+
+_LEAD_IN = re.compile(
+    r"(?:(?:[:=>,\n]|-(?! \d)|most likely|likely|probably|clearly|indeed|definitely|actually"
+    r"|therefore|thus|then|still|simply|approximately|about) )*",
+    re.IGNORECASE,
+)
+_LETTER = re.compile(
+    r"(?P<noun>(?:\( )?(?i:(?:the )?(?:option|choice|letter)|选 项) (?:: )?)?"
+    r"(?:[(\[<] ){0,2}(?P<letter>[A-Za-z]) (?P<bracket>(?:\. )?(?:[)\]>] ){1,2})?"
+)
+_LABEL_END = re.compile(r"(?:[.:,] |- (?!\d))?")
+_ENDS_HERE = re.compile(r"$|[.,;:!\n]")
+_IN_FORMULA = re.compile(r"[=+^_×<>°∠√π|]|[-/] [\dA-Za-z] ")
+_CONNECTIVE = re.compile(
+    r"(?:because|since|as|and|or|but|which|with|for|given|based|due|so|if|when|where|while|though"
+    r"|although|in|on|by|from|under|according|after|here|only|the|this|that|it|explanation"
+    r"|(?:is|seems|would be) (?:the )?(?:correct|right|best|answer|only|closest|most)) ",
+    re.IGNORECASE,
+)
+_RULED_OUT = re.compile(
+    r"\? |(?:(?:is|are) (?:also |clearly )?(?:not|incorrect|wrong|false)|isn't|cannot|can't"
+    r"|does not|doesn't) |不 |错 "
+)
+_REFUSAL = re.compile(
+    r"(?:\( )?(?:none|neither|not (?:listed|among|provided|in|one|given|available)"
+    r"|no (?:correct|valid|option|answer)) ",
+    re.IGNORECASE,
+)
+_TEXT_END = re.compile(r"(?<= )(?:[.,;!(\n]|because|since|as|which|or) |$")
+_JOINER = re.compile(
+    r"(?:(?:[.,;/&+|(\n-]|or|and|else|also|maybe|perhaps|possibly|probably|或|者|和) )*",
+    re.IGNORECASE,
+)
+_SECOND_THOUGHT = re.compile(
+    r"\b(?:maybe|perhaps|possibly|alternatively(?: ,)?|(?:could|might|may)(?: also| well)? be) "
+    r"|\bor (?=\( |option )",
+    re.IGNORECASE,
+)
+_ALSO_POSSIBLE = re.compile(
+    r"\b([A-Z]) (?:\) )?(?:is|(?:could|might|may)(?= also)) (?:also|equally) (?:be )?"
+    r"(?:possible|correct|right|plausible|valid|acceptable) "
+)
+_MAX_TEXT_ENDS = 16
+_MAX_SECOND_THOUGHTS = 3
+
+
+def read_choice(tokens: str, options: Options) -> Choice | None:
+    """The choice that the tokens begin with, or None if they begin with something else."""
+    tokens = _skip(_LEAD_IN, tokens)
+    choice = _read_one(tokens, options)
+    if choice is None:
+        is_refusal = _REFUSAL.match(tokens) or re.match(r"either (?:\( |option )?[A-Z] ", tokens)
+        return Choice(None, True, "") if is_refusal else None
+    return choice._replace(letter=None) if _has_rival(choice, options) else choice
+
+
+def read_letter(tokens: str, options: Options) -> Choice | None:
+    """The letter that the tokens begin with, unless it is a word, a point or a variable."""
+    if not (match := _LETTER.match(tokens)):
+        return None
+    letter, rest = match["letter"].upper(), tokens[match.end() :]
+    after_text = options.after_text_of(letter, _skip(_LABEL_END, rest))
+    if after_text is None:
+        after_text = options.after_text_of(letter, rest)
+    if _RULED_OUT.match(rest if after_text is None else after_text):
+        return None
+    is_marked = match["noun"] or match["bracket"]
+    if not (is_marked or after_text is not None or _stands_alone(match["letter"], rest)):
+        return None
+    if letter in options.texts:
+        return Choice(letter, True, rest if after_text is None else after_text)
+    return Choice(None, True, rest) if match["letter"].isupper() else None
+
+
+def _stands_alone(letter: str, rest: str) -> bool:
+    if _ENDS_HERE.match(rest):
+        return True
+    if letter.islower():
+        return bool(re.match(r"(?:because|since|or) ", rest))
+    if _CONNECTIVE.match(rest) or re.match(r"(?:[/&+|-] )?[A-Z] (?![a-z])", rest):
+        return True
+    if _IN_FORMULA.match(rest) or re.match("[a-z]", rest):
+        return False
+    return letter not in "AI" or not re.match(r"[A-Z\d]", rest)
+
+
+def _read_one(tokens: str, options: Options) -> Choice | None:
+    by_letter = read_letter(tokens, options)
+    ends = [end.start() for end in islice(_TEXT_END.finditer(tokens), _MAX_TEXT_ENDS)]
+    for end in reversed(ends):
+        if letters := options.named_by(tokens[:end]):
+            # Where an option's text is itself a letter, a lone letter is still the label.
+            if by_letter and by_letter.letter and len(tokens[:end].strip(" .\n")) == 1:
+                break
+            if re.match(r", (?:- )?\d", tokens[end:]):
+                continue
+            if len(letters) == 1:
+                return Choice(letters[0], False, tokens[end:])
+            return by_letter or Choice(None, False, tokens[end:])
+    return by_letter
+
+
+def _has_rival(choice: Choice, options: Options) -> bool:
+    """Whether another option is offered along with this one."""
+    following = _skip(_JOINER, choice.rest)
+    joiner = choice.rest.removesuffix(following)
+    rival = _read_one(following, options)
+    if rival and rival.letter != choice.letter:
+        is_offered = re.search("[A-Za-z或和/&]", joiner)
+        is_new_sentence = not is_offered and re.search(r"[.\n]", joiner)
+        # "B. cat" with the wrong text is still B, and a new sentence may discuss another option.
+        if rival.by_letter and rival.letter:
+            if not is_new_sentence or re.match(r"(?:\. )?(?:\n|$)", rival.rest):
+                return True
+        elif is_offered or not choice.by_letter:
+            return True
+    rivals = [also[1] for also in _ALSO_POSSIBLE.finditer(choice.rest)]
+    for thought in islice(_SECOND_THOUGHT.finditer(choice.rest), _MAX_SECOND_THOUGHTS):
+        if (rival := read_letter(choice.rest[thought.end() :], options)) and rival.letter:
+            rivals.append(rival.letter)
+    return any(letter != choice.letter for letter in rivals)
+
+
+def _skip(pattern: re.Pattern[str], tokens: str) -> str:
+    match = pattern.match(tokens)
+    return tokens[match.end() :] if match else tokens
