@@ -6,12 +6,13 @@ from string import ascii_uppercase
 
 from common.grading.notation import simplify
 from common.grading.options import index_options
-from common.grading.prose import read_prose
+from common.grading.prose import read_block, read_prose
 from common.grading.statements import find_statements
 from common.grading.tags import ANSWER_TAG, THINK_TAG, answer_blocks, without_reasoning
+from common.grading.unannounced import unannounced_letter
 
 # Each different block costs a full reading, so their number bounds the time.
-MAX_DIFFERENT_BLOCKS = 4
+MAX_DIFFERENT_BLOCKS = 2
 _TEMPLATE_ECHO = re.compile(r"<answer>\s{0,4}ANSWER\s{0,4}</answer>")
 
 
@@ -49,17 +50,16 @@ def names_answer(text: str, options: Sequence[str]) -> bool:
     """Whether a partial response already states an answer, in its reasoning or after it."""
     if not options:
         return False
-    if ANSWER_TAG.search(text) and read_answer(text, options):
-        return True
-    prose = THINK_TAG.sub("\n", text)
+    prose = simplify(THINK_TAG.sub("\n", text))
     indexed = index_options(tuple(options))
-    if statements := find_statements(simplify(prose), indexed):
-        return any(statement.letter for statement in statements)
-    return read_prose(prose, indexed) is not None
+    return (
+        any(statement.letter for statement in find_statements(prose, indexed))
+        or unannounced_letter(prose, indexed) is not None
+        or read_answer(text, options) is not None
+    )
 
 
 def _read_block(content: str, options: Sequence[str]) -> str | None:
     if len(content) == 1 and content in ascii_uppercase[: len(options)]:
         return content
-    answer = read_prose(content, index_options(tuple(options)), is_announced=True)
-    return answer.letter if answer else None
+    return read_block(content, index_options(tuple(options)))

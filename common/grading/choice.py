@@ -16,20 +16,21 @@ class Choice(NamedTuple):
 
 
 _LEAD_IN = re.compile(
-    r"(?:(?:[:=>,\n]|-(?! \d)|most likely|likely|probably|clearly|indeed|definitely|actually"
+    r"(?:(?:[:=>→,\n]|-(?! \d)|most likely|likely|probably|clearly|indeed|definitely|actually"
     r"|therefore|thus|then|still|simply|approximately|about) )*",
     re.IGNORECASE,
 )
 _LETTER = re.compile(
-    r"(?P<noun>(?:\( )?(?i:(?:the )?(?:option|choice|letter)|选 项) (?:: )?)?"
+    r"(?P<noun>(?:\( )?(?i:(?:the )?(?:option|choice|letter|answer(?! :))|选 项) (?:: )?)?"
     r"(?:[(\[<] ){0,2}(?P<letter>[A-Za-z]) (?P<bracket>(?:\. )?(?:[)\]>] ){1,2})?"
 )
 _LABEL_END = re.compile(r"(?:[.:,] |- (?!\d))?")
 _ENDS_HERE = re.compile(r"$|[.,;:!\n]")
-_IN_FORMULA = re.compile(r"[=+^_×<>°∠√π|]|[-/] [\dA-Za-z] ")
+_IN_FORMULA = re.compile(r"[=+^_×<>°∠√π|点]|[-/] [\dA-Za-z] ")
 _CONNECTIVE = re.compile(
     r"(?:because|since|as|and|or|but|which|with|for|given|based|due|so|if|when|where|while|though"
     r"|although|in|on|by|from|under|according|after|here|only|the|this|that|it|explanation"
+    r"|considering|assuming"
     r"|(?:is|seems|would be) (?:the )?(?:correct|right|best|answer|only|closest|most)) ",
     re.IGNORECASE,
 )
@@ -48,13 +49,14 @@ _JOINER = re.compile(
     re.IGNORECASE,
 )
 _SECOND_THOUGHT = re.compile(
-    r"\b(?:maybe|perhaps|possibly|alternatively(?: ,)?|(?:could|might|may)(?: also| well)? be) "
-    r"|\bor (?=\( |option )",
+    r"\b(?:maybe|perhaps|possibly|(?:alternatively|otherwise|else)(?: ,)?) "
+    r"|\b(?:could|might|may)(?: also| well)? be "
+    r"|(?<!\b(?-i:[A-Z]) )(?<!\b(?-i:[A-Z]) \) )(?<!\b(?-i:[A-Z]) , )\bor ",
     re.IGNORECASE,
 )
-_ALSO_POSSIBLE = re.compile(
-    r"\b([A-Z]) (?:\) )?(?:is|(?:could|might|may)(?= also)) (?:also|equally) (?:be )?"
-    r"(?:possible|correct|right|plausible|valid|acceptable) "
+_OFFERED_LETTER = re.compile(
+    r"^(?:, )?or ([A-Z]) |\b([A-Z]) (?:\) )?(?:otherwise|(?:is|could|might|may) (?:also|equally) "
+    r"(?:be )?(?:possible|correct|right|plausible|valid|acceptable)) "
 )
 _MAX_TEXT_ENDS = 16
 _MAX_SECOND_THOUGHTS = 3
@@ -78,7 +80,7 @@ def read_letter(tokens: str, options: Options) -> Choice | None:
     after_text = options.after_text_of(letter, _skip(_LABEL_END, rest))
     if after_text is None:
         after_text = options.after_text_of(letter, rest)
-    if _RULED_OUT.match(rest if after_text is None else after_text):
+    if _RULED_OUT.match(_skip(_LABEL_END, rest) if after_text is None else after_text):
         return None
     is_marked = match["noun"] or match["bracket"]
     if not (is_marked or after_text is not None or _stands_alone(match["letter"], rest)):
@@ -118,23 +120,31 @@ def _read_one(tokens: str, options: Options) -> Choice | None:
 
 def _has_rival(choice: Choice, options: Options) -> bool:
     """Whether another option is offered along with this one."""
-    following = _skip(_JOINER, choice.rest)
-    joiner = choice.rest.removesuffix(following)
-    rival = _read_one(following, options)
-    if rival and rival.letter != choice.letter:
-        is_offered = re.search("[A-Za-z或和/&]", joiner)
-        is_new_sentence = not is_offered and re.search(r"[.\n]", joiner)
-        # "B. cat" with the wrong text is still B, and a new sentence may discuss another option.
-        if rival.by_letter and rival.letter:
-            if not is_new_sentence or re.match(r"(?:\. )?(?:\n|$)", rival.rest):
-                return True
-        elif is_offered or not choice.by_letter:
-            return True
-    rivals = [also[1] for also in _ALSO_POSSIBLE.finditer(choice.rest)]
+    rivals = [offer[1] or offer[2] for offer in _OFFERED_LETTER.finditer(choice.rest)]
     for thought in islice(_SECOND_THOUGHT.finditer(choice.rest), _MAX_SECOND_THOUGHTS):
         if (rival := read_letter(choice.rest[thought.end() :], options)) and rival.letter:
             rivals.append(rival.letter)
-    return any(letter != choice.letter for letter in rivals)
+    return any(letter != choice.letter for letter in rivals) or _rival_follows(choice, options)
+
+
+def _rival_follows(choice: Choice, options: Options) -> bool:
+    following = _skip(_JOINER, choice.rest)
+    joiner = choice.rest.removesuffix(following)
+    rival = _read_one(following, options)
+    if not rival or rival.letter == choice.letter:
+        return False
+    if re.search("(?i:or|maybe|perhaps|possibly)|[或/]", joiner):
+        return True
+    if not (rival.by_letter and rival.letter):
+        # The letter decides in "B. cat", even where the cat is option A.
+        return not choice.by_letter or "and" in joiner
+    if re.search(r"[.\n]", joiner):
+        # A new sentence may discuss another option, or go through them all from A.
+        restates_options = rival.letter == "A" and re.match(r"(?:\. )?\n (?:\( )?B ", rival.rest)
+        return not restates_options and bool(re.match(r"(?:\. )?(?:\n|$)", rival.rest))
+    is_discussed = re.match("[a-z]", rival.rest) and not _CONNECTIVE.match(rival.rest)
+    is_option_text = not joiner.strip("( ") and re.match(r"(?i:option )|[a-z] \) \d", following)
+    return not (is_discussed or is_option_text)
 
 
 def _skip(pattern: re.Pattern[str], tokens: str) -> str:

@@ -18,6 +18,7 @@ _SIGNS = {
     r"\angle": "∠",
     r"\approx": "=",
     r"\%": "%",
+    "degrees": "°",
     "≈": "=",
     "²": "^2",
     "³": "^3",
@@ -28,6 +29,7 @@ _MARKUP = re.compile(
     r"|left|right|q?quad|[Ll]arge)(?![a-z])|\\[()\[\],;:!\\ $]|</?(?:b|u|i|p|em|strong)>"
     r"|[$*`\"~#]|\^(?=[ {]{0,3}°)|(?<!\w)[_']+|[_']+(?!\w)"
 )
+_SHORT_FRACTION = re.compile(r"(\\[dt]?frac) ?(\d|\{\w{1,9}\}) ?(\d)")
 _FRACTION_BAR = re.compile(r"(\\[dt]?frac ?\{(?:[^{}]|\{[^{}]{0,40}\}){0,40}\}) ?(?=\{)")
 _BRACED_SUM = re.compile(r"\{((?:[^{}]|\{[^{}]{0,40}\}){1,40})\}(?=/)|(?<=[/√^])\{([^{}]{1,40})\}")
 _TOKEN = re.compile(
@@ -52,6 +54,7 @@ def tokenize(text: str) -> str:
     """
     text = _EMPHASISED_LETTER.sub(lambda bold: bold[0].replace(bold[1], f"({bold[1]})"), text)
     text = _SIGN.sub(lambda sign: _SIGNS[sign[0]], text)
+    text = _SHORT_FRACTION.sub(r"\1{\2}{\3}", text)
     if "{" in text:
         text = _FRACTION_BAR.sub(r"\1/", text)
         text = _BRACED_SUM.sub(_bracket_sum, text)

@@ -46,6 +46,8 @@ class Options:
         own = self.texts.get(letter)
         if own and tokens[: len(own)].lower() == own.lower():
             return tokens[len(own) :]
+        if own and tokens.lower().startswith(f"( {own.lower()}) "):
+            return tokens[len(f"( {own}) ") :]
         line = tokens.partition("\n ")[0]
         return tokens[len(line) :] if letter in self.named_by(line) else None
 

@@ -3,34 +3,62 @@
 import re
 from itertools import pairwise
 
+from common.grading.choice import read_choice
 from common.grading.notation import simplify
 from common.grading.options import Options
-from common.grading.statements import Statement, Strength, find_statements
-from common.grading.unannounced import Answer, unannounced_letter, unannounced_text
+from common.grading.statements import Statement, Strength, find_statements, to_statement
+from common.grading.unannounced import Answer, find_labels, unannounced_letter, unannounced_text
+from common.grading.windows import tokens_at
 
 _CORRECTION = re.compile(
-    r"\b(?:wait|actually|mistaken?|correction|oops|sorry|reconsider\w*|second thought"
-    r"|re-?(?:check|examin|calculat|evaluat)\w*|(?:that|this)(?:'s| is| was) "
-    r"(?:wrong|incorrect|not right))\b|\bno,|不对|等等|更正",
+    r"\b(?:wait|actually|mistaken?|error|correction|oops|sorry|second thought|double-check\w*"
+    r"|re-?(?:check|consider|examin|calculat|evaluat|visit)\w*|I mean"
+    r"|(?:that|this)(?:'s| is| was) (?:wrong|incorrect|not right))\b|\bno,|不对|等等|更正",
     re.IGNORECASE,
 )
+_RETRACTION = re.compile(
+    r"[^.\n]{0,80}[.\n]\s{0,4}(?:(?:but|wait|no|hmm|actually),? ){1,3}"
+    r"(?:no[.,!]|(?:that|this)(?:'s| is| was) (?:wrong|incorrect|not right))",
+    re.IGNORECASE,
+)
+_CALLED_FINAL = re.compile(r"(?:(?:the|my|our) )?final ", re.IGNORECASE)
 
 
-def read_prose(text: str, options: Options, *, is_announced: bool = False) -> Answer | None:
-    """The text's answer. `is_announced` says that one is expected at its very beginning."""
+def read_prose(text: str, options: Options) -> Answer | None:
+    """The answer that a text without tags states."""
     text = simplify(text)
-    if is_announced:
-        text = f"Answer: {text}"
+    return _decide(text, options, find_statements(text, options), is_answer_block=False)
+
+
+def read_block(content: str, options: Options) -> str | None:
+    """The answer that an answer block holds. Its first words need no announcement."""
+    text = simplify(content)
     statements = find_statements(text, options)
+    if opening := read_choice(tokens_at(text, 0), options):
+        statements.insert(0, to_statement(0, opening, Strength.ANNOUNCED_LETTER))
+    answer = _decide(text, options, statements, is_answer_block=True)
+    if answer and opening and answer.letter == opening.letter:
+        # The block is all answer, so any other option that it puts forward is a hedge.
+        others = [label.letter for label in find_labels(text, options)]
+        others += [other.letter for other in statements if other.letter]
+        return answer.letter if set(others) <= {answer.letter} else None
+    return answer.letter if answer else None
+
+
+def _decide(
+    text: str, options: Options, statements: list[Statement], *, is_answer_block: bool
+) -> Answer | None:
     standing = _not_withdrawn(text, statements)
+    if standing and _RETRACTION.match(text, standing[-1].start):
+        return None
     strongest = max((statement.strength for statement in standing), default=None)
     letters = {statement.letter for statement in standing if statement.strength == strongest}
 
     unannounced = unannounced_letter(text, options)
-    if unannounced and (strongest is None or strongest is Strength.OPTION_TEXT):
+    if unannounced and strongest in (None, Strength.OPTION_TEXT):
         letters = {unannounced.letter}
     if not letters:
-        return unannounced_text(text, options)
+        return unannounced_text(text, options, is_answer_block=is_answer_block)
     if len(letters) > 1 or (letter := letters.pop()) is None:
         return None
     starts = [statement.start for statement in statements if statement.letter == letter]
@@ -40,9 +68,13 @@ def read_prose(text: str, options: Options, *, is_announced: bool = False) -> An
 
 
 def _not_withdrawn(text: str, statements: list[Statement]) -> list[Statement]:
-    """The statements that follow the last self-correction."""
-    first = 0
+    """The statements from the last self-correction, or the first "final answer", onwards."""
+    first = next(
+        (index for index, one in enumerate(statements) if _CALLED_FINAL.match(text, one.start)), 0
+    )
     for index, (earlier, later) in enumerate(pairwise(statements), start=1):
-        if _CORRECTION.search(text, earlier.start, later.start):
-            first = index
+        if _CORRECTION.match(text, later.start) or _CORRECTION.search(
+            text, earlier.start + 1, later.start
+        ):
+            first = max(first, index)
     return statements[first:]

@@ -1,19 +1,14 @@
 """Statements that announce an answer: a box, "the answer is B", "B is correct"."""
 
 import re
-from collections import deque
 from collections.abc import Iterator
 from enum import IntEnum
-from itertools import islice
 from typing import NamedTuple
 
 from common.grading.choice import Choice, read_choice
 from common.grading.notation import tokenize
 from common.grading.options import Options
-
-# Each cue costs one window, and only so many are read from each end: the time is bounded.
-WINDOW_CHARS = 600
-MAX_CUES = 40
+from common.grading.windows import find_cues, preceding, tokens_at, window_at
 
 
 class Strength(IntEnum):
@@ -34,93 +29,88 @@ _PRAISE = (
     r"(?:correct|right|best|final|closest|nearest|matching|true|valid|appropriate|suitable"
     r"|most [a-z]{1,15})"
 )
-_IS = r"(?:is|(?:would|should|must|will|has to|seems to|appears to) be|becomes|remains)\b"
+_IS = r"(?:is|(?:would|should|must|will|(?:has|seems|appears) to) (?:\w{1,9} )??be|remains)\b"
+_LAST_LETTER = r"[*$( ]{1,5}(?-i:[A-Z])[*$) ]{0,5}(?:[.!](?!\w)|\n|\Z)"
+
+_BOX = re.compile(r"\\(?:boxed|fbox)(?![a-z])")
 _ANNOUNCEMENT = re.compile(
     rf"\b(?:answer(?: choice| option| letter)?|{_PRAISE} (?:option|choice|letter))\b"
-    rf"(?:[*_\"' }}]{{0,4}}(?:[:=\n]|- )|(?:,? (?:here|therefore|then),?)?[* ]{{1,3}}{_IS}"
-    r"|(?=[* ]{1,3}\(?(?-i:[A-Z])\)?[.* ]{0,4}(?:\n|\Z)))"
-    r"|答案[*]{0,2}(?:应该|应当|应|就)?(?:是|为|选|:)|(?:故|所以|因此|应该?),?选择?"
-    r"|正确的?选项(?:是|为|:)",
+    rf"(?:[*_\"' }}]{{0,4}}(?:[:=\r\n]|- )|(?:,? (?:here|therefore|then),?)?[* ]{{1,3}}{_IS}"
+    rf"|(?={_LAST_LETTER}))"
+    r"|答案[* ]{0,3}(?:应该|应当|应|就)?[是为选:]|正确的?选项[是为:]"
+    r"|(?:故|所以|因此|应该?|本题),?选择?|(?<!\S)选",
     re.IGNORECASE,
 )
 _LOOSE_ANNOUNCEMENT = re.compile(
-    r"\b(?:(?:answer(?: choice)?|option|choice)(?=,| (?:to|for|that|which|based|closest|among|from))"
-    rf"|{_PRAISE} (?:answer|option|choice|statement|match|response|one|solution))\b"
-    rf"[^.\n]{{0,120}}?(?: {_IS}|:)"
-    r"|\b(?:I|we)(?:'ll|'d| will| would| should| must)? (?:choose|select|pick|go with)\b",
+    r"\b(?P<subject>(?:answer(?: choice)?|option|choice)"
+    r"(?=,| (?:to|for|that|which|based|closest|among|from|with)\b)"
+    rf"|{_PRAISE} (?:answer|option|choice|statement|match|response|one|solution)\b)"
+    r"|\b(?:I|we)(?:'ll|'d| will| would| should| must)? (?:choose|select|pick|go with|say)\b"
+    r"(?! \S{1,5} (?:as (?!(?:the|my|our) (?:\w{1,9} )?answer)|to ))"
+    rf"|\b(?:(?:correct|best|my) \w{{1,15}} is)(?={_LAST_LETTER})"
+    r"|\b(?:it's|it is|it (?:must|should) be|I think|I mean|so|therefore|thus|hence|actually|no)"
+    rf",?(?={_LAST_LETTER})",
     re.IGNORECASE,
 )
+_REST_OF_SUBJECT = re.compile(rf"(?:[^.\n]|\.\d){{0,120}}?(?:(?<!that)(?<!which) {_IS}|:)")
 _VERDICT = re.compile(
     rf" {_IS}[* ]{{1,3}}(?:also |therefore |indeed )?"
     rf"(?:(?:the )?{_PRAISE} (?:answer|option|choice|one)|the answer|correct|the closest)\b"
-    r"|(?:是正确|正确(?![答选的]))"
+    r"| is right(?=[.,!\n]|\Z)"
+    r"|是正确|正确(?![答选的])"
 )
 _VERDICT_SUBJECT = re.compile(
     r"(?:(?:[Oo]ption |[Cc]hoice |[Aa]nswer |选项)[*$( ]{0,4}|\(|(?<![A-Za-z\\]))"
     r"[A-Z](?![A-Za-z'])"
 )
-_BOX = re.compile(r"\\(?:boxed|fbox)(?![a-z])")
+
 _BRACE = re.compile(r"[{}]")
-_CLAUSE_END = re.compile(r"[.!?] |[\n;:]|, (?!\(?[A-Z]\b)")
+_CLAUSE_END = re.compile(r"[.!?] |[\n;:]|(?<![A-Z]), ")
 _NOT_ASSERTED = re.compile(
-    r"\b(?:if|whether|suppose|supposing|assume|assuming|unless|not|n't|never)\b"
-    r"(?!.*\b(?:then|so|but|therefore|thus)\b)|n't |如果|假设"
+    r"(?:\b(?:if|whether|suppose|supposing|assume|assuming|unless)\b"
+    r"|(?:\bnot|n't|\bnever) (?:\w+ )?(?:think|believe|say|sure|mean|conclude|claim|certain))"
+    r"(?!.*\b(?:then|so|but|therefore|thus)\b)|\bnot (?:the )?(?:correct )?$|如果|假设"
     r"|\b(?:each|every|wrong|incorrect|possible|other|another|to)\W*$",
     re.IGNORECASE,
 )
-_NAMES_A_THING = re.compile(
+# "Statement A is correct" and "A or B is correct" are not about one option.
+_NOT_AN_OPTION = re.compile(
     r"\b(?!(?:so|thus|hence|therefore|then|that|only|and|but|think|believe|why|means|because"
-    r"|since|actually)\b)[a-z]+ [*$]*$",
+    r"|since|actually|while)\b)[a-z]+ [*$]*$",
     re.IGNORECASE,
 )
+_ONE_OF_SEVERAL = re.compile(r"\b[A-Z][*$)]*(?:,|,? (?:or|nor|and)) [*$]*$")
+_OPTION_LIST = re.compile(r"[*: ]*\n[\s*-]{0,9}\(?A[.):].*\n[\s*-]{0,9}\(?B[.):]")
 _DETERMINERS = re.compile(rf"(?:\b(?:the|my|our) )?(?:{_PRAISE} ){{0,2}}$", re.IGNORECASE)
-_NOT_SPACE = re.compile(r"\S")
 
 
 def find_statements(text: str, options: Options) -> list[Statement]:
     """The statements in the text, in order."""
-    return sorted(
-        [
-            *_boxes(text, options),
-            *_announcements(text, options, _ANNOUNCEMENT, Strength.ANNOUNCED_LETTER),
-            *_announcements(text, options, _LOOSE_ANNOUNCEMENT, Strength.VERDICT),
-            *_verdicts(text, options),
-        ],
-        key=lambda statement: statement.start,
-    )
+    statements = [
+        *_boxes(text, options),
+        *_announcements(text, options),
+        *_loose_announcements(text, options),
+        *_verdicts(text, options),
+    ]
+    return sorted(statements, key=lambda statement: statement.start)
 
 
-def find_cues(pattern: re.Pattern[str], text: str) -> list[re.Match[str]]:
-    """The pattern's first and last few matches."""
-    matches = pattern.finditer(text)
-    return [*islice(matches, MAX_CUES), *deque(matches, maxlen=MAX_CUES)]
-
-
-def tokens_at(text: str, position: int) -> str:
-    """The tokens of one window, from the first visible character at or after the position."""
-    first = _NOT_SPACE.search(text, position)
-    return tokenize(text[first.start() : first.start() + WINDOW_CHARS]) if first else ""
-
-
-def _statement(start: int, choice: Choice, strength: Strength) -> Statement:
+def to_statement(start: int, choice: Choice, strength: Strength) -> Statement:
     return Statement(start, choice.letter, strength if choice.by_letter else Strength.OPTION_TEXT)
-
-
-def _clause_before(text: str, position: int) -> str:
-    return _CLAUSE_END.split(text[max(0, position - 100) : position])[-1]
 
 
 def _boxes(text: str, options: Options) -> Iterator[Statement]:
     for box in find_cues(_BOX, text):
-        window = text[box.end() : box.end() + WINDOW_CHARS].lstrip()
-        content = _braced(window)
-        if not (choice := read_choice(tokenize(content), options)):
-            continue
-        # A hedge may lie outside the box: "\boxed{A} or B".
-        in_context = read_choice(tokenize(window), options)
-        if in_context and in_context.letter is None:
-            choice = choice._replace(letter=None)
-        yield _statement(box.start(), choice, Strength.ANNOUNCED_LETTER)
+        window = window_at(text, box.end())
+        content = tokenize(_braced(window))
+        if choice := read_choice(content, options):
+            # A hedge may lie outside the box: "\boxed{A} or B".
+            in_context = read_choice(tokenize(window), options)
+            if in_context and in_context.letter is None:
+                choice = choice._replace(letter=None)
+            yield to_statement(box.start(), choice, Strength.ANNOUNCED_LETTER)
+        elif content not in ("", "LETTER "):
+            yield Statement(box.start(), None, Strength.OPTION_TEXT)
 
 
 def _braced(window: str) -> str:
@@ -132,29 +122,52 @@ def _braced(window: str) -> str:
     return window
 
 
-def _announcements(
-    text: str, options: Options, pattern: re.Pattern[str], strength: Strength
+def _announcements(text: str, options: Options) -> Iterator[Statement]:
+    for cue in find_cues(_ANNOUNCEMENT, text):
+        yield from _announced(text, cue.start(), cue.end(), options, Strength.ANNOUNCED_LETTER)
+
+
+def _loose_announcements(text: str, options: Options) -> Iterator[Statement]:
+    for cue in find_cues(_LOOSE_ANNOUNCEMENT, text):
+        if whole := (_REST_OF_SUBJECT.match(text, cue.end()) if cue["subject"] else cue):
+            yield from _announced(text, cue.start(), whole.end(), options, Strength.VERDICT)
+
+
+def _announced(
+    text: str, start: int, end: int, options: Options, strength: Strength
 ) -> Iterator[Statement]:
-    for cue in find_cues(pattern, text):
-        clause = _clause_before(text, cue.start())
-        is_label = cue[0].startswith("Answer")
-        if not is_label and _NOT_ASSERTED.search(clause):
-            continue
-        if choice := read_choice(tokens_at(text, cue.end()), options):
-            determiners = _DETERMINERS.search(clause)
-            start = cue.start() - len(determiners[0] if determiners else "")
-            yield _statement(start, choice, strength)
+    clause = _clause_before(text, start)
+    if _NOT_ASSERTED.search(clause) and not text.startswith("Answer", start):
+        return
+    tokens = tokens_at(text, end)
+    if _OPTION_LIST.match(text[end : end + 300]) or _is_quoted(text[start:end], tokens, options):
+        return
+    if choice := read_choice(tokens, options):
+        determiners = _DETERMINERS.search(clause)
+        yield to_statement(start - len(determiners[0] if determiners else ""), choice, strength)
+
+
+def _is_quoted(phrase: str, following: str, options: Options) -> bool:
+    """Whether this is an option's own text, as in "(A) the answer is jar C"."""
+    words = tokenize(phrase) + " ".join(following.split(" ", 3)[:3])
+    return any(words.lower() in own.lower() for own in options.texts.values())
 
 
 def _verdicts(text: str, options: Options) -> Iterator[Statement]:
     for cue in find_cues(_VERDICT, text):
         clause = _clause_before(text, cue.start())
-        if not (subject := _VERDICT_SUBJECT.search(clause)):
-            continue
-        before = clause[: subject.start()]
-        if _NOT_ASSERTED.search(before) or (len(subject[0]) == 1 and _NAMES_A_THING.search(before)):
-            continue
-        choice = read_choice(tokenize(clause[subject.start() :]), options)
-        if choice and not choice.rest.strip(" )"):
-            start = cue.start() - len(clause) + subject.start()
-            yield _statement(start, choice, Strength.VERDICT)
+        subjects = list(_VERDICT_SUBJECT.finditer(clause))
+        for subject in subjects[:1] + subjects[1:][-1:]:
+            before, words = clause[: subject.start()], clause[subject.start() :]
+            if _NOT_ASSERTED.search(before) or _ONE_OF_SEVERAL.search(before):
+                continue
+            if len(subject[0]) == 1 and _NOT_AN_OPTION.search(before):
+                continue
+            choice = read_choice(tokenize(words), options)
+            if choice and not choice.rest and not _is_quoted(words + cue[0], "", options):
+                yield to_statement(cue.start() - len(words), choice, Strength.VERDICT)
+                break
+
+
+def _clause_before(text: str, position: int) -> str:
+    return _CLAUSE_END.split(preceding(text, position, 100))[-1]

@@ -7,12 +7,18 @@ from typing import NamedTuple
 from common.grading.choice import read_choice, read_letter
 from common.grading.notation import tokenize
 from common.grading.options import Options
-from common.grading.statements import WINDOW_CHARS, find_cues, tokens_at
+from common.grading.windows import WINDOW_CHARS, find_cues, first_visible, preceding, tokens_at
 
 
 class Answer(NamedTuple):
     start: int
     letter: str
+
+
+class _Mention(NamedTuple):
+    start: int
+    letter: str
+    has_text: bool
 
 
 _LABEL = re.compile(
@@ -21,91 +27,94 @@ _LABEL = re.compile(
     re.MULTILINE,
 )
 _MENTION = re.compile(
-    r"(?P<noun>\b(?:[Oo]ption|[Cc]hoice) [*$(]{0,4}[A-Z]\b)|\([A-Za-z]\)|(?<![\w\\])[A-Z]\. "
-    r"|(?<=\*\*)[A-Z](?=\*\*)"
+    r"(?P<noun>\b(?:[Oo]ption|[Cc]hoice) [*$(]{0,4}[A-Z]\b[*$)]{0,4})|\([A-Za-z]\)"
+    r"|\*\*[A-Z]\*\*|(?<![\w\\])[A-Z]\. "
 )
 _SENTENCE_END = re.compile(r"(?<![ *(][A-Z])[.!?][*\"]{0,2} +(?=[A-Z*])|\n")
 _DOUBT = re.compile(
     r"\b(?:not|no|none|neither|cannot|unable|impossible|incorrect|wrong|except|if|whether|either"
-    r"|or|without|eliminat\w+|exclud\w+|rules? out|ruled out|check|consider|let|could|might|may"
-    r"|fails?|unlikely)\b|n't|\?|[不错]|排除",
+    r"|(?-i:or)|without|eliminat\w+|exclud\w+|reject\w*|rules? out|ruled out|check\w*|consider"
+    r"|let|look at|could|might|may|maybe|perhaps|fails?|unlikely|too)\b|n't|\?|[不错]|排除",
+    re.IGNORECASE,
+)
+_CONCLUSION = re.compile(
+    r"\b(?:therefore|thus|hence|so|answer|closest|correct|best|match\w*|correspond\w*)\b",
     re.IGNORECASE,
 )
 _INTRODUCES_ANSWER = re.compile(r"\b(?:is|be|to)[:*$ ]*$")
-_PICTURE = re.compile(
-    r"(?:^|\bis )(?:the )?(?:image|figure|picture|diagram|shape|graph) ((?-i:[A-Z])) (?:\. )?$",
-    re.IGNORECASE,
+_LETTERED_PICTURE = re.compile(
+    r"(?:^\w+|\bis (?:the )?(?:image|figure|picture|diagram|shape|graph)) ([A-Z]) (?:\. )?$"
 )
-_BEFORE_TEXT = re.compile(r"(?:^|(?<= ))(?:is|are|be|was|were|=) |(?<= ): ")
+_COPULA = re.compile(r"(?<= )(?:is|are|be|was|were|=|:) ")
+_END_OF_LINE = re.compile(r"(?:\. )?(?:\n|$)")
+# A label's markup, as in "- **(B)", is no longer than this.
+_LABEL_CHARS = 8
 
 
 def unannounced_letter(text: str, options: Options) -> Answer | None:
     """A letter that opens the response, closes it on a line of its own, or is its conclusion."""
-    labels = list(_labels(text, options))
-    answers = [
-        answer
-        for answer in (_opening(text, options, labels), _closing(text, options, labels))
-        if answer
-    ]
-    if answers:
-        return answers[0] if answers[0].letter == answers[-1].letter else None
-    return _mention(text, options, labels)
+    labels = find_labels(text, options)
+    opening, closing = _opening(text, options, labels), _closing(text, options, labels)
+    if opening and closing and opening.letter != closing.letter:
+        return None
+    return opening or closing or _mention(text, options, labels)
 
 
-def unannounced_text(text: str, options: Options) -> Answer | None:
+def unannounced_text(text: str, options: Options, *, is_answer_block: bool) -> Answer | None:
     """An option's text as the whole first sentence, or as what the last sentence concludes."""
-    start = len(text) - len(text.lstrip())
-    opening = read_choice(tokens_at(text, start), options)
+    opening = read_choice(tokens_at(text, 0), options)
     if opening and not opening.by_letter and not opening.rest.startswith(("as ", "( ")):
-        return Answer(start, opening.letter) if opening.letter else None
+        return Answer(first_visible(text), opening.letter) if opening.letter else None
 
     start, sentence = _last_sentence(text)
     tokens = tokenize(sentence)
-    if (picture := _PICTURE.search(tokens)) and options.texts.get(picture[1]) == f"{picture[1]} ":
+    picture = _LETTERED_PICTURE.search(tokens)
+    if picture and options.texts.get(picture[1]) == f"{picture[1]} ":
         return None if _DOUBT.search(sentence) else Answer(start, picture[1])
-    # Single letters are points and variables far more often than they are an option's text.
-    named = {
-        letter: own.lower()
-        for letter, own in options.texts.items()
-        if own and not re.fullmatch("[A-Za-z] ", own) and f" {own}".lower() in f" {tokens}".lower()
-    }
-    longest = max(named.values(), key=len, default="")
-    others = f" {tokens}".lower().replace(f" {longest}", " ")
-    letters = [letter for letter, own in named.items() if own == longest or f" {own}" in others]
-    if len(letters) != 1 or _DOUBT.search(others) or not sentence.rstrip("*$ ").endswith("."):
+
+    letter = _only_option_in(tokens, options)
+    if not letter or not (is_answer_block or sentence.rstrip("*$ ").endswith(".")):
         return None
-    concluded = (
-        read_choice(tokens[verb.end() :], options) for verb in find_cues(_BEFORE_TEXT, tokens)[-3:]
-    )
-    is_whole_response = not text[:start].strip() and len(longest.split()) > 1
-    if is_whole_response or any(choice and choice.letter == letters[0] for choice in concluded):
-        return Answer(start, letters[0])
-    return None
+    own = options.texts[letter]
+    concludes = is_answer_block or _CONCLUSION.search(sentence)
+    if re.fullmatch(r"[\d.]+ ", own) and not concludes:
+        return None
+    predicates = [read_choice(tokens[is_.end() :], options) for is_ in find_cues(_COPULA, tokens)]
+    is_predicate = any(choice and choice.letter == letter for choice in predicates)
+    is_whole_response = start <= first_visible(text) and len(own.split()) > 1
+    return Answer(start, letter) if is_predicate or is_whole_response else None
 
 
-def _labels(text: str, options: Options) -> Iterator[Answer]:
+def find_labels(text: str, options: Options) -> list[Answer]:
     """The option letters that begin a line or a sentence."""
+    labels = []
+    previous_end = -2
     for label in find_cues(_LABEL, text):
+        # In "C. (a) red" the second label belongs to the option's text.
+        is_nested = text[previous_end : label.start()] == ". " and label[0].islower()
+        previous_end = label.end()
         choice = read_letter(tokens_at(text, label.start()).lstrip("-> "), options)
-        if choice and choice.letter:
-            yield Answer(label.start() + len(label[0]) - len(label[0].lstrip()), choice.letter)
+        if choice and choice.letter and not is_nested:
+            labels.append(Answer(first_visible(text, label.start()), choice.letter))
+    return labels
 
 
 def _opening(text: str, options: Options, labels: list[Answer]) -> Answer | None:
-    start = len(text) - len(text.lstrip())
+    start = first_visible(text)
     tokens = tokens_at(text, start)
     choice = read_choice(tokens, options)
     if not (choice and choice.letter and choice.by_letter):
         return None
     line = tokens.partition("\n")[0]
     # Prose may begin with a point or the article: "B and the origin ...", "A cat is ...".
-    is_label = re.match(r"[(\[]|\w (?:[.:)(-]|, [a-z]{2}|because |since |$)", line)
-    if not (is_label or re.match(r"(?:\. )?(?:\n|$)", choice.rest)):
+    is_label = re.match(
+        r"[(\[]|(?:Option |Choice )?\w (?:[.:)(-]|, [a-z]{2}|because |since |$)", line
+    )
+    if not (is_label or _END_OF_LINE.match(choice.rest)):
         return None
-    later = [label.letter for label in labels if label.start > start + 8]
-    if later and ord(later[0]) == ord(choice.letter) + 1 and len(line.strip("(). ")) > 1:
-        return None
-    return Answer(start, choice.letter)
+    later = [label.letter for label in labels if label.start > start + _LABEL_CHARS]
+    begins_list = later and _follows(choice.letter, later[0]) and len(line.strip("(). ")) > 1
+    return None if begins_list else Answer(start, choice.letter)
 
 
 def _closing(text: str, options: Options, labels: list[Answer]) -> Answer | None:
@@ -113,43 +122,76 @@ def _closing(text: str, options: Options, labels: list[Answer]) -> Answer | None
         return None
     last = labels[-1]
     choice = read_choice(tokens_at(text, last.start), options)
-    if not (choice and choice.letter):
+    if not (choice and choice.letter and choice.by_letter):
         return None
     before = text[: last.start].rstrip()[-40:]
     if _INTRODUCES_ANSWER.search(before):
         return last
-    continues_list = len(labels) > 1 and ord(labels[-2].letter) + 1 == ord(last.letter)
-    begins_list = last.letter == "A" and re.search(r"(?:options|choices)\W*$", before, re.I)
+    continues_list = len(labels) > 1 and _follows(labels[-2].letter, last.letter)
+    begins_list = last.letter == "A" and re.search(r"(?i:options|choices)\W*$", before)
     return None if continues_list or begins_list or choice.rest.strip(" .") else last
 
 
+def _follows(letter: str, next_letter: str) -> bool:
+    return ord(next_letter) == ord(letter) + 1
+
+
 def _mention(text: str, options: Options, labels: list[Answer]) -> Answer | None:
-    """A marked letter in running text: the only one there is, or the last sentence's only one."""
-    mentions = []
+    """A marked letter in running text: the last sentence's only one, or the only one there is."""
+    mentions = list(_mentions(text, options))
+    last_start, _ = _last_sentence(text)
+    candidates = [mention for mention in mentions if mention.start >= last_start] or mentions
+    if len({mention.letter for mention in candidates}) != 1:
+        return None
+    mention = max(candidates, key=lambda candidate: candidate.has_text)
+    if any(abs(label.start - mention.start) <= _LABEL_CHARS for label in labels):
+        return None
+    choice = read_choice(tokens_at(text, mention.start), options)
+    if not (choice and choice.letter and choice.by_letter):
+        return None
+    before = _SENTENCE_END.split(preceding(text, mention.start, WINDOW_CHARS))[-1]
+    after = re.split(r"[.\n]|, (?:which|as|since)|because", choice.rest)[0]
+    is_closing = mention.start >= last_start and text.rstrip().endswith((".", ")", "*"))
+    is_aside = re.search(r"(?:\(|\b(?:in|by|with) )$", before)
+    is_predicate = _INTRODUCES_ANSWER.search(before) and not re.match("[a-z]", after)
+    if mention.has_text or (is_closing and is_predicate):
+        before = " ".join(before.rpartition("?")[2].split()[-3:])
+    elif not (_CONCLUSION.search(before + after) or (is_closing and not after and is_aside)):
+        return None
+    return None if _DOUBT.search(f"{before} {after}") else Answer(mention.start, mention.letter)
+
+
+def _mentions(text: str, options: Options) -> Iterator[_Mention]:
     for mark in find_cues(_MENTION, text):
-        tokens = tokens_at(text, mark.start() - 2 * (len(mark[0]) == 1))
+        tokens = tokens_at(text, mark.start())
         if not ((choice := read_letter(tokens, options)) and choice.letter):
             continue
-        has_text = len(tokens) - len(choice.rest) > len(tokenize(mark[0])) + 4 * (len(mark[0]) == 1)
-        is_introduced = _INTRODUCES_ANSWER.search(text[max(0, mark.start() - 12) : mark.start()])
-        is_bracketed = not mark[0].endswith(" ") and mark[0].isupper()
-        if mark["noun"] or has_text or (is_introduced and is_bracketed):
-            mentions.append((Answer(mark.start(), choice.letter), mark["noun"] and not has_text))
-    last_start, _ = _last_sentence(text)
-    candidates = [answer for answer, _ in mentions if answer.start >= last_start] or [
-        answer for answer, _ in mentions if not all(is_bare for _, is_bare in mentions)
-    ]
-    if len({answer.letter for answer in candidates}) != 1:
+        has_text = len(tokens) - len(choice.rest) > len(tokenize(mark[0]))
+        # A bracketed letter alone may name an allele, a figure or a part of the question.
+        is_capital_mark = mark[0].isupper() and not mark[0].endswith(". ")
+        is_introduced = is_capital_mark and (
+            _INTRODUCES_ANSWER.search(preceding(text, mark.start(), 12))
+            or (choice.rest == ". " and "answer" in preceding(text, mark.start(), 40))
+        )
+        if mark["noun"] or has_text or is_introduced:
+            yield _Mention(mark.start(), choice.letter, has_text)
+
+
+def _only_option_in(tokens: str, options: Options) -> str | None:
+    """The one option whose text occurs in the sentence, unless the sentence doubts it."""
+    sentence = f" {tokens.lower()}"
+    # Single letters are points and variables far more often than they are an option's text.
+    named = {
+        letter: f" {own.lower()}"
+        for letter, own in options.texts.items()
+        if own and not re.fullmatch("[A-Za-z] ", own) and f" {own.lower()}" in sentence
+    }
+    if not named:
         return None
-    answer = candidates[0]
-    if any(abs(label.start - answer.start) <= 8 for label in labels):
-        return None
-    before = _SENTENCE_END.split(text[max(0, answer.start - WINDOW_CHARS) : answer.start])[-1]
-    choice = read_choice(tokens_at(text, answer.start), options)
-    if not (choice and choice.letter):
-        return None
-    after = re.split(r"[.\n]|, (?:which|as|since)|because", choice.rest)[0]
-    return None if _DOUBT.search(f"{before} {after}") else answer
+    longest = max(named.values(), key=len)
+    remainder = sentence.replace(longest, " ")
+    letters = [letter for letter, own in named.items() if own == longest or own in remainder]
+    return letters[0] if len(letters) == 1 and not _DOUBT.search(remainder) else None
 
 
 def _last_sentence(text: str) -> tuple[int, str]:

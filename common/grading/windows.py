@@ -1,0 +1,42 @@
+"""Bounded views of a text, which keep the reading time linear whatever the text holds."""
+
+import re
+from collections import deque
+from itertools import chain, islice
+
+from common.grading.notation import tokenize
+
+EDGE_CHARS = 20_000
+MAX_CUES = 20
+WINDOW_CHARS = 600
+_VISIBLE = re.compile(r"\S")
+
+
+def find_cues(pattern: re.Pattern[str], text: str) -> list[re.Match[str]]:
+    """The pattern's first and last few matches. The middle of a huge text is not searched."""
+    start, end = first_visible(text), len(text.rstrip())
+    middle = end - EDGE_CHARS
+    if middle - start <= EDGE_CHARS:
+        matches = pattern.finditer(text, start, end)
+    else:
+        head = pattern.finditer(text, start, start + EDGE_CHARS)
+        matches = chain(head, pattern.finditer(text, middle, end))
+    return [*islice(matches, MAX_CUES), *deque(matches, maxlen=MAX_CUES)]
+
+
+def first_visible(text: str, position: int = 0) -> int:
+    visible = _VISIBLE.search(text, position)
+    return visible.start() if visible else len(text)
+
+
+def window_at(text: str, position: int) -> str:
+    start = first_visible(text, position)
+    return text[start : start + WINDOW_CHARS]
+
+
+def tokens_at(text: str, position: int) -> str:
+    return tokenize(window_at(text, position))
+
+
+def preceding(text: str, position: int, length: int) -> str:
+    return text[max(0, position - length) : position]
