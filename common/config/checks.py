@@ -1,0 +1,105 @@
+"""Settings that have the right types and still cannot work."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import get_args
+
+from common.config.schema import Config, DatasetConfig, RewardConfig, ShapesSplit
+
+METHOD_TERMS = ("accuracy", "format", "consistency", "patterns", "alignment", "redundancy")
+
+
+def find_problems(config: Config) -> Iterator[str]:
+    yield from _reward_problems(config.reward)
+    if config.task.name == "score":
+        yield from _input_problems(config.input)
+        return
+    if config.input is not None:
+        yield f"input={config.input} is not read by training. Add task=score, or use dataset.path."
+    if config.engine.name != "transformers":
+        yield f"engine={config.engine.name} is not in this release. Use engine=transformers."
+    if config.parallel.name != "single":
+        yield f"parallel={config.parallel.name} is not in this release. Use parallel=single."
+    yield from _model_problems(config.model.name)
+    yield from _dataset_problems(config.dataset)
+    if not config.algorithm.supervised:
+        yield from _rollout_problems(config)
+
+
+def _input_problems(path: str | None) -> Iterator[str]:
+    if path is None:
+        yield "task=score needs input=FILE: JSON lines, each with `response` and `options`."
+    elif not Path(path).expanduser().is_file():
+        yield f"input={path} is not a file. Give the path of a JSON lines file."
+
+
+def _reward_problems(reward: RewardConfig) -> Iterator[str]:
+    known = list(dict.fromkeys([*METHOD_TERMS, *reward.terms, *reward.custom]))
+    for name in reward.alpha:
+        if name not in known:
+            yield f"reward.alpha.{name} weights no term. The terms are {', '.join(known)}."
+        elif name in reward.weights and name not in reward.terms | reward.custom:
+            yield f"reward.alpha.{name}={reward.alpha[name]} must be 0: this release has no RLRR."
+    for name in reward.terms.keys() - reward.alpha.keys():
+        yield f"reward.terms.{name} has no weight. Add +reward.alpha.{name}=1."
+    for name in reward.custom.keys() & {*METHOD_TERMS, *reward.terms, "total"}:
+        yield f"reward.custom.{name} takes the name of a built-in term. Choose another name."
+    if "consistency" in reward.weights and reward.scs.resamples < 2:
+        yield "reward.scs.resamples=1 leaves nothing to agree. Use 2 or more, or reward=outcome."
+
+
+def _model_problems(name: str) -> Iterator[str]:
+    path = Path(name).expanduser()
+    # A hub id is OWNER/NAME, so anything else with a slash can only mean a folder.
+    is_local = path.exists() or name.startswith((".", "/", "~")) or name.count("/") > 1
+    if name != "tiny" and is_local and not (path / "config.json").is_file():
+        yield (
+            f"model.name={name} is not a folder with a config.json. "
+            "Give a hub id or a model's folder, such as a run's final/."
+        )
+
+
+def _dataset_problems(dataset: DatasetConfig) -> Iterator[str]:
+    if dataset.name == "shapes":
+        if dataset.path is not None:
+            yield (
+                f"dataset.path={dataset.path} is set, but dataset=shapes is generated. "
+                "Name the dataset too, such as dataset=geometry3k."
+            )
+        splits = get_args(ShapesSplit)
+        for key, split in ("split", dataset.split), ("validation_split", dataset.validation_split):
+            if split is not None and split not in splits:
+                yield f"dataset.{key}={split} does not exist. Use one of {', '.join(splits)}."
+    elif dataset.name != "geometry3k":
+        yield f"dataset={dataset.name} is not in this release. Use shapes or geometry3k."
+    elif dataset.path is None:
+        yield "dataset=geometry3k needs dataset.path=FOLDER, a copy of the original with train/."
+    elif not Path(dataset.path).expanduser().is_dir():
+        yield f"dataset.path={dataset.path} is not a folder. Give the folder that holds train/."
+
+
+def _rollout_problems(config: Config) -> Iterator[str]:
+    rollout, batch_size = config.rollout, config.train.batch_size
+    if rollout.samples == 1 and config.algorithm.baseline != "none":
+        yield (
+            f"rollout.samples=1 gives algorithm={config.algorithm.name} no group to compare with. "
+            "Use 2 or more, or algorithm=reinforce_pp."
+        )
+    elif rollout.questions * rollout.samples == 1 and config.algorithm.whiten:
+        yield (
+            "rollout.questions=1 with rollout.samples=1 is one response per step, "
+            "whose reward whitening removes. Raise either."
+        )
+    if rollout.min_new_tokens > rollout.max_new_tokens:
+        yield (
+            f"rollout.min_new_tokens={rollout.min_new_tokens} is above "
+            f"rollout.max_new_tokens={rollout.max_new_tokens}. Lower the one or raise the other."
+        )
+    splits_rollout = batch_size is not None and batch_size < rollout.questions * rollout.samples
+    if batch_size is not None and splits_rollout and batch_size % rollout.samples:
+        yield (
+            f"train.batch_size={batch_size} would part a question's responses. "
+            f"Use a multiple of rollout.samples={rollout.samples}, or null."
+        )
+    if not config.reward.weights:
+        yield "Every reward.alpha is 0, so there is nothing to learn from. Give a term a weight."

@@ -1,0 +1,50 @@
+"""From Hydra's composed config to a checked `Config`, and to and from config.yaml."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import yaml
+from hydra import compose, initialize_config_module
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig, OmegaConf
+from pydantic import TypeAdapter, ValidationError
+
+from common.config.checks import find_problems
+from common.config.messages import describe_invalid, list_problems
+from common.config.resolvers import register_resolvers
+from common.config.schema import Config
+from common.errors import UserError
+
+register_resolvers()
+_SCHEMA = TypeAdapter(Config)
+
+
+def compose_config(overrides: Sequence[str] = ()) -> Config:
+    """The config that the command line would run with these overrides."""
+    with initialize_config_module("conf", version_base="1.3"):
+        composed = compose("config", list(overrides), return_hydra_config=True)
+    HydraConfig.instance().set_config(composed)
+    return parse_config(OmegaConf.masked_copy(composed, [str(k) for k in composed if k != "hydra"]))
+
+
+def parse_config(composed: DictConfig) -> Config:
+    config = _typed(OmegaConf.to_container(composed, resolve=True, throw_on_missing=True))
+    if problems := list(find_problems(config)):
+        raise UserError(list_problems(problems))
+    return config
+
+
+def config_to_yaml(config: Config) -> str:
+    return yaml.safe_dump(_SCHEMA.dump_python(config, mode="json"), sort_keys=False)
+
+
+def read_config(path: Path) -> Config:
+    """A run's config.yaml. The files that it names need not exist any more."""
+    return _typed(yaml.safe_load(path.read_bytes()))
+
+
+def _typed(settings: object) -> Config:
+    try:
+        return _SCHEMA.validate_python(settings)
+    except ValidationError as error:
+        raise UserError(describe_invalid(error)) from None

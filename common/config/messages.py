@@ -1,0 +1,90 @@
+"""Hydra's, OmegaConf's and pydantic's errors, in words that name the key and the way out."""
+
+import difflib
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from omegaconf.errors import OmegaConfBaseException
+from pydantic import ValidationError
+
+from common.config.checks import METHOD_TERMS
+from common.config.keys import schema_keys
+from common.errors import UserError
+
+
+@contextmanager
+def clear_errors() -> Iterator[None]:
+    """End with one message where the fault is the user's. Our own faults keep their traceback."""
+    wants_traceback = os.environ.get("HYDRA_FULL_ERROR") == "1"
+    # Without this, Hydra prints the exception itself and exits.
+    os.environ["HYDRA_FULL_ERROR"] = "1"
+    try:
+        yield
+    except (UserError, HydraException, OmegaConfBaseException) as error:
+        if wants_traceback:
+            raise
+        sys.exit(f"Error: {_describe(error)}")
+    except KeyboardInterrupt:
+        print("\nInterrupted. The same command goes on from the last checkpoint.", file=sys.stderr)
+        sys.exit(130)
+
+
+def list_problems(problems: Sequence[str]) -> str:
+    if len(problems) == 1:
+        return problems[0]
+    return "\n  - ".join([f"{len(problems)} settings cannot work:", *problems])
+
+
+def describe_invalid(error: ValidationError) -> str:
+    problems: dict[str, str] = {}
+    for fault in error.errors():
+        key = ".".join(part for part in fault["loc"] if isinstance(part, str))
+        if fault["type"] == "unexpected_keyword_argument":
+            problem = _unknown_key(key)
+        elif fault["type"] == "missing":
+            problem = f"{key} is missing. Give it a value."
+        elif fault["type"] == "dataclass_type":
+            problem = f"{key}={fault['input']} replaces a whole section. Set {key}.KEY=VALUE."
+        else:
+            value = "null" if fault["input"] is None else fault["input"]
+            reason = fault["msg"].replace("Input should", "it must")
+            problem = f"{key}={value} cannot be used: {reason[0].lower()}{reason[1:]}."
+        # A list with one bad item is also reported as too short.
+        problems.setdefault(key, problem)
+    return list_problems(list(problems.values()))
+
+
+def _describe(error: Exception) -> str:
+    text = str(error).strip()
+    if isinstance(error, UserError):
+        return text
+    if isinstance(error, MissingConfigException) and error.missing_cfg_file and error.options:
+        group, _, choice = error.missing_cfg_file.rpartition("/")
+        return f"{group}={choice} does not exist. Choose from {', '.join(error.options)}."
+    if isinstance(error, OverrideParseException):
+        return (
+            f"{error.override} cannot be read as KEY=VALUE. Quote a value that holds "
+            """special characters for Hydra too: "KEY='VALUE'"."""
+        )
+    if unknown := re.match(r"Could not override '([^']+)'", text):
+        return _unknown_key(unknown[1])
+    return text
+
+
+def _unknown_key(key: str) -> str:
+    if key.startswith("reward.custom."):
+        return f"{key} adds a term, so it needs a plus: +{key}=file.py:function."
+    if key.startswith("reward.alpha."):
+        return (
+            f"{key} weights no built-in term. These are {', '.join(METHOD_TERMS)}; "
+            f"for a term of your own, write +{key}=WEIGHT."
+        )
+    keys = [*schema_keys(), "experiment"]
+    same_ending = [known for known in keys if known.endswith(f".{key}")]
+    close = same_ending or difflib.get_close_matches(key, keys, n=1, cutoff=0.8)
+    way_out = f"Did you mean {' or '.join(close)}?" if close else "--help lists them."
+    return f"{key} is not a setting. {way_out}"

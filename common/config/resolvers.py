@@ -1,0 +1,45 @@
+"""The functions that conf/ calls as `${name:...}`."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from omegaconf import OmegaConf
+
+MAX_SLUG_LENGTH = 120
+
+
+def slug(overrides: Iterable[str]) -> str:
+    """A folder name for these overrides, in whichever order they were typed."""
+    last_of_each_key = {override.partition("=")[0].lstrip("+"): override for override in overrides}
+    spelled = "_".join(
+        last_of_each_key[key].lstrip("+").replace("=", "-", 1) for key in sorted(last_of_each_key)
+    )
+    safe = re.sub(r"[^A-Za-z0-9_.-]+|\.{2,}", "-", spelled)[:MAX_SLUG_LENGTH]
+    if safe == spelled:
+        return safe or "default"
+    # Two commands must not meet in one folder because their differences were cut or replaced.
+    digest = hashlib.sha256(ascii(spelled).encode()).hexdigest()[:8]
+    return f"{re.sub('-+', '-', safe).strip('-')}_{digest}"
+
+
+def default_output_dir() -> str:
+    hydra = HydraConfig.get()
+    parent = hydra.sweep.dir if hydra.mode == RunMode.MULTIRUN else "outputs"
+    return f"{parent}/{slug(hydra.overrides.task)}"
+
+
+def multiply(factor: float, value: object) -> float:
+    # A value that is no number is reported by the schema, under the key that the user typed.
+    return round(factor * value, 12) if isinstance(value, int | float) else 0.0
+
+
+def if_equal(left: object, right: object, then: object, otherwise: object) -> object:
+    return then if left == right else otherwise
+
+
+def register_resolvers() -> None:
+    for resolver in (default_output_dir, multiply, if_equal):
+        OmegaConf.register_new_resolver(resolver.__name__, resolver, replace=True)

@@ -1,0 +1,163 @@
+"""Every setting, with its type and range. The defaults are in conf/."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+Baseline = Literal["none", "mean", "leave_one_out", "standardize"]
+KLEstimator = Literal["k1", "k3"]
+ShapesKind = Literal["colour", "sum", "difference", "neighbour"]
+ShapesSplit = Literal["train", "validation", "test"]
+Text = Annotated[str, Field(min_length=1)]
+
+
+class Section:
+    __pydantic_config__ = ConfigDict(
+        extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True
+    )
+
+
+@dataclass(frozen=True)
+class TaskConfig(Section):
+    name: Literal["train", "score"]
+
+
+@dataclass(frozen=True)
+class KLConfig(Section):
+    coef: NonNegativeFloat
+    estimator: KLEstimator
+
+
+@dataclass(frozen=True)
+class AlgorithmConfig(Section):
+    name: Text
+    baseline: Baseline
+    whiten: bool
+    clip: PositiveFloat
+    kl: KLConfig
+
+    @property
+    def supervised(self) -> bool:
+        return self.name == "sft"
+
+
+@dataclass(frozen=True)
+class SCSConfig(Section):
+    truncation_ratio: Annotated[float, Field(ge=0, le=1)]
+    resamples: PositiveInt
+    noise: bool
+    share_views: bool
+
+
+@dataclass(frozen=True)
+class RewardConfig(Section):
+    alpha: dict[str, float]
+    scs: SCSConfig
+    custom: dict[str, Text]
+    custom_messages: bool
+    terms: dict[str, dict[str, Any]]
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """The alphas of the terms that are computed."""
+        alphas = self.alpha | {name: self.alpha.get(name, 1.0) for name in self.custom}
+        return {name: alpha for name, alpha in alphas.items() if alpha != 0}
+
+
+@dataclass(frozen=True)
+class ModelConfig(Section):
+    name: Text
+    dtype: Literal["float32", "bfloat16"]
+    max_pixels: Annotated[int, Field(ge=56 * 56)]
+    freeze_vision: bool
+    gradient_checkpointing: bool
+
+
+@dataclass(frozen=True)
+class DatasetConfig(Section):
+    name: Text
+    path: Text | None
+    split: Text
+    validation_split: Text | None
+    limit: PositiveInt | None
+    # Only `shapes` reads these.
+    size: PositiveInt = 2000
+    kinds: Annotated[tuple[ShapesKind, ...], Field(min_length=1)] = (
+        "sum",
+        "difference",
+        "neighbour",
+    )
+    shuffle_options: bool = True
+
+
+@dataclass(frozen=True)
+class PromptConfig(Section):
+    instruction: str
+
+
+@dataclass(frozen=True)
+class EngineConfig(Section):
+    name: Literal["transformers", "vllm"]
+    batch_tokens: PositiveInt
+
+
+@dataclass(frozen=True)
+class ParallelConfig(Section):
+    name: Literal["single", "zero3"]
+
+
+@dataclass(frozen=True)
+class LoggerConfig(Section):
+    name: Literal["local"]
+
+
+@dataclass(frozen=True)
+class RolloutConfig(Section):
+    questions: PositiveInt
+    samples: PositiveInt
+    temperature: PositiveFloat
+    max_prompt_tokens: PositiveInt
+    min_new_tokens: NonNegativeInt
+    max_new_tokens: PositiveInt
+
+
+@dataclass(frozen=True)
+class WarmStartConfig(Section):
+    steps: NonNegativeInt
+    batch_size: PositiveInt
+    lr: PositiveFloat
+
+
+@dataclass(frozen=True)
+class TrainConfig(Section):
+    steps: NonNegativeInt | None
+    epochs: PositiveInt | None
+    lr: NonNegativeFloat
+    batch_size: PositiveInt | None
+    micro_batch_tokens: PositiveInt
+    max_grad_norm: PositiveFloat
+    max_logprob_gap: PositiveFloat
+    save_every: NonNegativeInt
+    keep_checkpoints: PositiveInt
+    eval_every: NonNegativeInt
+    eval_questions: PositiveInt | None
+    warm_start: WarmStartConfig
+
+
+@dataclass(frozen=True)
+class Config(Section):
+    seed: int
+    output_dir: Text
+    input: Text | None
+    task: TaskConfig
+    algorithm: AlgorithmConfig
+    reward: RewardConfig
+    model: ModelConfig
+    dataset: DatasetConfig
+    prompt: PromptConfig
+    engine: EngineConfig
+    parallel: ParallelConfig
+    logger: LoggerConfig
+    rollout: RolloutConfig
+    train: TrainConfig

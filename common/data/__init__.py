@@ -1,0 +1,1 @@
+"""Questions, their images and their sources."""

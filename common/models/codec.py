@@ -1,0 +1,71 @@
+"""Turns questions and text into a model's token ids, and back. It needs no weights."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from common.data.images import IMAGE_ERRORS, load_image
+from common.data.question import Question, render_question
+from common.models.family import Family
+from common.models.prompt import Prompt, TokenIds
+
+
+class UnusableQuestion(ValueError):
+    """The model cannot be asked this question."""
+
+
+class Codec:
+    def __init__(self, family: Family, instruction: str, stop_ids: frozenset[int]) -> None:
+        self.family = family
+        self.instruction = instruction
+        self.stop_ids = stop_ids
+        self.tokenizer = family.processor.tokenizer
+        self._control_tokens = [
+            token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special
+        ]
+
+    def prompt(self, question: Question) -> Prompt:
+        text = render_question(question, self.instruction)
+        for token in self._control_tokens:
+            if token in text or token in (question.rationale or ""):
+                raise UnusableQuestion(f"its text holds {token}, a control token of this model")
+        images = []
+        for source in question.images:
+            try:
+                images.append(load_image(source, self.family.max_pixels))
+            except IMAGE_ERRORS as error:
+                name = source if isinstance(source, Path) else len(images) + 1
+                raise UnusableQuestion(f"image {name} cannot be read: {error}") from error
+        expansions = map(self.family.expand_placeholder, images)
+        ids: list[int] = []
+        for token in self.chat_ids(text, len(images)):
+            ids += next(expansions) if token == self.family.image_token_id else [token]
+        return Prompt(text, tuple(ids), tuple(images))
+
+    def find_fault(self, question: Question, max_prompt_tokens: int) -> str | None:
+        """A long prompt is refused, never cut: that would part image tokens from features."""
+        try:
+            length = len(self.prompt(question).ids)
+        except UnusableQuestion as fault:
+            return str(fault)
+        if length > max_prompt_tokens:
+            return (
+                f"its prompt has {length} tokens with its images, "
+                f"above rollout.max_prompt_tokens={max_prompt_tokens}"
+            )
+        return None
+
+    def chat_ids(self, text: str, images: int) -> TokenIds:
+        """The chat up to the model's turn, with a single placeholder for each image."""
+        content = [{"type": "image"}] * images + [{"type": "text", "text": text}]
+        chat = self.family.processor.apply_chat_template(
+            [{"role": "user", "content": content}], add_generation_prompt=True
+        )
+        return self.encode(chat)
+
+    def encode(self, text: str) -> TokenIds:
+        return tuple(self.tokenizer.encode(text, add_special_tokens=False))
+
+    def decode(self, ids: Sequence[int]) -> str:
+        """Only a closing stop token is left out, so that rewards see any other control token."""
+        shown = ids[:-1] if ids and ids[-1] in self.stop_ids else ids
+        return str(self.tokenizer.decode(list(shown), clean_up_tokenization_spaces=False))

@@ -1,0 +1,50 @@
+"""From hidden states to token probabilities, alike for the sampler and the trainer.
+
+Axes: N tokens, W the model's width, V the vocabulary.
+"""
+
+from collections.abc import Collection
+
+import torch
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from common.models.prompt import Decoding
+
+MAX_LOGITS = 1 << 24  # 64 MB in float32
+
+
+class Head(nn.Module):
+    def __init__(
+        self, weight_VW: nn.Parameter, banned_ids: Collection[int], stop_ids: Collection[int]
+    ) -> None:
+        super().__init__()
+        self.weight = weight_VW
+        self.chunk_tokens = max(1, MAX_LOGITS // len(weight_VW))
+        self._banned = torch.tensor(sorted(banned_ids), dtype=torch.long, device=weight_VW.device)
+        self._stops = torch.tensor(sorted(stop_ids), dtype=torch.long, device=weight_VW.device)
+
+    def distribution(self, hidden_NW: Tensor, offset_N: Tensor, decoding: Decoding) -> Tensor:
+        """Log-probs [N, V] for the tokens at these offsets in their responses."""
+        logits_NV = nn.functional.linear(hidden_NW, self.weight).float()
+        if decoding.temperature != 1:
+            logits_NV /= decoding.temperature
+        logits_NV.index_fill_(1, self._banned, -torch.inf)
+        if decoding.min_new_tokens:
+            too_early = (offset_N < decoding.min_new_tokens).nonzero()
+            logits_NV[too_early, self._stops] = -torch.inf
+        return logits_NV.log_softmax(-1)
+
+    def forward(
+        self, hidden_NW: Tensor, offset_N: Tensor, ids_N: Tensor, decoding: Decoding
+    ) -> Tensor:
+        """The log-probs [N] of the given tokens, with one chunk of logits in memory at a time."""
+
+        def score(hidden: Tensor, offset: Tensor, ids: Tensor) -> Tensor:
+            return self.distribution(hidden, offset, decoding).gather(1, ids[:, None])[:, 0]
+
+        if len(ids_N) <= self.chunk_tokens:
+            return score(hidden_NW, offset_N, ids_N)
+        parts = (tensor.split(self.chunk_tokens) for tensor in (hidden_NW, offset_N, ids_N))
+        chunks = zip(*parts, strict=True)
+        return torch.cat([checkpoint(score, *chunk, use_reentrant=False) for chunk in chunks])

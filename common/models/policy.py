@@ -1,0 +1,80 @@
+"""A vision-language model as RL uses it: on packs, with log-probs for response tokens only."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from common.models.attention import Layout
+from common.models.codec import Codec
+from common.models.features import FeatureCache
+from common.models.head import Head
+from common.models.packing import Pack, Tree, pack_trees
+from common.models.prompt import Decoding
+
+
+class Policy(nn.Module):
+    def __init__(
+        self, model: Any, codec: Codec, dtype: str, frozen_features: FeatureCache | None
+    ) -> None:
+        """`frozen_features` is for a frozen vision tower. A reference model may share it."""
+        super().__init__()
+        self.model = model
+        self.codec = codec
+        self.dtype = dtype
+        self.frozen_features = frozen_features
+        weight = model.get_output_embeddings().weight
+        unspellable = range(len(codec.tokenizer), len(weight))
+        self.head = Head(weight, {*codec.family.vision_token_ids(), *unspellable}, codec.stop_ids)
+
+    @property
+    def device(self) -> torch.device:
+        return self.head.weight.device
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == "bfloat16")
+
+    def forward(self, trees: Sequence[Tree], decoding: Decoding) -> Tensor:
+        """The log-prob of every token of every branch, in order, as one flat tensor."""
+        inputs = [Tree(tree.prompt, [branch[:-1] for branch in tree.branches]) for tree in trees]
+        targets = [token for tree in trees for branch in tree.branches for token in branch]
+        pack = self.pack(inputs)
+        in_branch = pack.branch_L >= 0
+        with self.autocast():
+            hidden_LW = self.hidden_states(self.embed(pack), pack.positions, pack.layout)
+            ids_N = torch.tensor(targets, device=self.device)
+            hidden_NW, offset_N = hidden_LW[in_branch], pack.offset_L[in_branch]
+            logprobs: Tensor = self.head(hidden_NW, offset_N, ids_N, decoding)
+        return logprobs
+
+    def pack(self, trees: Sequence[Tree]) -> Pack:
+        return pack_trees(trees, partial(self.codec.family.positions, self.model), self.device)
+
+    def embed(self, pack: Pack) -> Tensor:
+        family = self.codec.family
+        embeddings_LW = self.embed_tokens(pack.ids_L)
+        images = [image for prompt in pack.prompts for image in prompt.images]
+        if not images:
+            return embeddings_LW
+        if self.frozen_features is None:
+            features = family.encode(self.model, images)
+        else:
+            features = self.frozen_features.features(family, self.model, pack.prompts)
+        is_image_L = pack.ids_L == family.image_token_id
+        return embeddings_LW.index_put((is_image_L,), torch.cat(features).to(embeddings_LW.dtype))
+
+    def embed_tokens(self, ids_L: Tensor) -> Tensor:
+        embeddings_LW: Tensor = self.model.get_input_embeddings()(ids_L)
+        return embeddings_LW
+
+    def hidden_states(self, embeddings_LW: Tensor, positions: Tensor, layout: Layout) -> Tensor:
+        output = self.model.get_decoder()(
+            inputs_embeds=embeddings_LW[None],
+            position_ids=positions,
+            use_cache=False,
+            layout=layout,
+        )
+        hidden_LW: Tensor = output.last_hidden_state[0]
+        return hidden_LW

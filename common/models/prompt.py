@@ -1,0 +1,30 @@
+"""What a model is given, and the rules by which it may answer."""
+
+from dataclasses import dataclass
+
+from PIL.Image import Image
+
+TokenIds = tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Prompt:
+    """Responses share work when they hold the same `Prompt` object, so it compares by identity."""
+
+    text: str
+    """The user's turn, without the chat template."""
+    ids: TokenIds
+    """The whole chat, with one token for each image feature."""
+    images: tuple[Image, ...]
+    perturbed: bool = False
+    """Its images will not be seen again, so their features are not worth keeping."""
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """The sampler and the trainer both follow these, so that their log-probs are comparable."""
+
+    max_new_tokens: int
+    min_new_tokens: int = 0
+    temperature: float = 1.0
+    greedy: bool = False

@@ -1,0 +1,108 @@
+"""A user's reward function, called as TRL calls it."""
+
+import asyncio
+import copy
+import inspect
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from common.data.question import Question
+from common.errors import UserError
+from common.rewards.importing import describe_error
+from common.rewards.term import Judgement, StepContext
+from common.sampling.rollout import Group
+
+STANDARD_ARGUMENTS = ("prompts", "completions", "completion_ids", "images", "trainer_state")
+
+
+@dataclass(frozen=True)
+class TrainerState:
+    """The part of TRL's `trainer_state` that schedules in reward functions read."""
+
+    global_step: int
+
+
+class CustomTerm:
+    def __init__(
+        self, name: str, function: Callable[..., Any], questions: Iterable[Question], messages: bool
+    ) -> None:
+        """With `messages`, prompts and completions are chats, as in TRL's conversational format."""
+        self._name, self._function, self._messages = name, function, messages
+        self._columns = sorted({column for question in questions for column in _row(question)})
+        offered = [*STANDARD_ARGUMENTS, *self._columns]
+        signature = inspect.signature(function)
+        takes_all = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
+        self._arguments = [key for key in offered if takes_all or key in signature.parameters]
+        try:
+            signature.bind(**dict.fromkeys(self._arguments))
+        except TypeError as error:
+            raise UserError(
+                f"reward.custom.{name} cannot be called ({error}). "
+                f"It can take these keyword arguments: {', '.join(offered)}."
+            ) from None
+
+    def judge(self, groups: Sequence[Group], context: StepContext | None) -> list[list[Judgement]]:
+        state = TrainerState(global_step=context.step - 1 if context else 0)
+        # A call for each question, so that a fault can name it.
+        return [self._judge_group(group, state) for group in groups]
+
+    def _judge_group(self, group: Group, state: TrainerState) -> list[Judgement]:
+        def fault(what: str) -> UserError:
+            return UserError(f"reward.custom.{self._name} on question {group.question.id} {what}")
+
+        try:
+            returned = self._function(**self._keywords(group, state))
+            if inspect.iscoroutine(returned):
+                returned = asyncio.run(returned)
+        except (Exception, SystemExit) as error:
+            wants_chat = "string indices" in str(error) and not self._messages
+            hint = " If it reads completions as chats, set reward.custom_messages=true."
+            raise fault(f"raised {describe_error(error)}.{hint * wants_chat}") from error
+        values = returned.tolist() if hasattr(returned, "tolist") else returned
+        expected = len(group.responses)
+        if not isinstance(values, list | tuple):
+            raise fault(f"returned a {type(values).__name__}, not a list of {expected} numbers.")
+        if len(values) != expected:
+            raise fault(f"returned {len(values)} values for {expected} completions.")
+        for value in values:
+            if value is not None and not _is_finite_number(value):
+                raise fault(f"returned {value!r}. Each value must be a finite number, or None.")
+        return [Judgement(None if value is None else float(value)) for value in values]
+
+    def _keywords(self, group: Group, state: TrainerState) -> dict[str, object]:
+        def turn(role: str, text: str) -> object:
+            return [{"role": role, "content": text}] if self._messages else text
+
+        row, responses = _row(group.question), group.responses
+        available: dict[str, object] = {
+            # Copies, so that a function that changes its arguments cannot change the dataset.
+            **{key: [copy.deepcopy(row.get(key)) for _ in responses] for key in self._columns},
+            "images": [[image.copy() for image in group.prompt.images]] * len(responses),
+            "prompts": [turn("user", group.prompt.text) for _ in responses],
+            "completions": [turn("assistant", response.text) for response in responses],
+            "completion_ids": [list(response.ids) for response in responses],
+            "trainer_state": state,
+        }
+        return {key: available[key] for key in self._arguments}
+
+
+def _row(question: Question) -> dict[str, object]:
+    """The columns that every dataset has, and then the source's own under their own names."""
+    return {
+        "id": question.id,
+        "question": question.text,
+        "options": list(question.options),
+        "answer": question.gold,
+        "rationale": question.rationale,
+        **question.columns,
+        "gold": question.gold,
+    }
+
+
+def _is_finite_number(value: Any) -> bool:
+    try:
+        return math.isfinite(value)
+    except (TypeError, ValueError, OverflowError, RuntimeError):
+        return False

@@ -1,0 +1,54 @@
+"""Finds the function that `file.py:function` or `module:function` names."""
+
+import importlib
+import importlib.util
+import sys
+import traceback
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from common.errors import UserError
+
+
+def import_function(key: str, target: str) -> Callable[..., Any]:
+    source, _, name = target.rpartition(":")
+    if not source or not name:
+        raise UserError(f"{key}={target} must be file.py:function or module:function.")
+    path = Path(source).expanduser().resolve() if source.endswith(".py") else None
+    if path is not None and not path.is_file():
+        raise UserError(f"{key}={target} names the file {path}, which does not exist.")
+    # A file finds its neighbours, and a module is found from the installed command as it is from
+    # `python run.py`.
+    if (folder := str(path.parent if path else Path.cwd())) not in sys.path:
+        sys.path.append(folder)
+    try:
+        module = _import_file(path) if path else importlib.import_module(source)
+    except (Exception, SystemExit) as error:
+        raise UserError(f"{key}={target} cannot be imported: {describe_error(error)}") from error
+    function: object = getattr(module, name, None)
+    if not callable(function):
+        raise UserError(f"{key}={target}: {source} has no function {name}.")
+    return function
+
+
+def describe_error(error: BaseException) -> str:
+    """One line for an exception in a user's code, with the place that raised it."""
+    frames = traceback.extract_tb(error.__traceback__)
+    theirs = [f for f in frames if not f.filename.startswith(("<", str(Path(__file__).parent)))]
+    theirs = [frame for frame in theirs if frame.filename != importlib.__file__]
+    place = f" ({theirs[-1].filename}, line {theirs[-1].lineno})" if theirs else ""
+    return f"{type(error).__name__}: {error}{place}"
+
+
+@cache
+def _import_file(path: Path) -> ModuleType:
+    """Once for each file, since several terms may share a model that it loads."""
+    # The prefix keeps a file named, say, math.py from taking the place of another module.
+    spec = importlib.util.spec_from_file_location(f"custom_reward_{path.stem}", path)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

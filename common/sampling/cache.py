@@ -1,0 +1,104 @@
+"""The keys and values for decoding, with each prompt stored and read once for all its rows.
+
+Axes: B prompts, G rows of a prompt, P prompt tokens, R live rows, T a row's own tokens,
+H query heads, K key heads, U query heads per key head, D head size.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from common.models.packing import Pack
+
+
+@dataclass
+class _LayerCache:
+    """Keys and values are stacked on the first axis."""
+
+    prompts_2BKPD: Tensor
+    own_2RKTD: Tensor
+
+
+class GroupCache:
+    """An attention layout. A layer's first call prefills from the pack; later ones add a token."""
+
+    def __init__(self, pack: Pack, capacity: int) -> None:
+        self._pack = pack
+        self._capacity = capacity
+        self._layers: dict[int, _LayerCache] = {}
+        device = pack.ids_L.device
+        trunks_B = torch.tensor([tree.trunk for tree in pack.layout.trees], device=device)
+        self._padding_BP = torch.arange(int(trunks_B.max()), device=device) >= trunks_B[:, None]
+        self._prompt_R = pack.tree_L[pack.last_R]
+        first_row_R = torch.searchsorted(self._prompt_R, self._prompt_R)
+        self._slot_R = torch.arange(len(pack.last_R), device=device) - first_row_R
+        self._slots = int(self._slot_R.max()) + 1
+        self.offset_R = pack.offset_L[pack.last_R]
+        """Where each row's newest token lies, which is also the offset of the one it predicts."""
+        self._longest = 0
+
+    def advance(self, live: list[bool]) -> list[int]:
+        """Drop the finished rows and make room for a token. Returns the old number of each row."""
+        count = sum(live)
+        # The last live rows move into the holes, so that the rest of the cache is not copied.
+        holes = [row for row in range(count) if not live[row]]
+        movers = [row for row in range(count, len(live)) if live[row]]
+        order = list(range(count))
+        for hole, mover in zip(holes, movers, strict=True):
+            order[hole] = mover
+        if count < len(live):
+            for layer in self._layers.values():
+                layer.own_2RKTD[:, holes] = layer.own_2RKTD[:, movers]
+                layer.own_2RKTD = layer.own_2RKTD[:, :count]
+        self._prompt_R, self._slot_R = self._prompt_R[order], self._slot_R[order]
+        self.offset_R = self.offset_R[order] + 1
+        self._longest = int(self.offset_R.max()) + 1
+        return order
+
+    def attend(self, layer: int, q_LHD: Tensor, k_LHD: Tensor, v_LHD: Tensor) -> Tensor:
+        new_L2KD = torch.stack([k_LHD, v_LHD], 1)
+        if layer in self._layers:
+            return self._decode(self._layers[layer], q_LHD, new_L2KD)
+        self._layers[layer] = self._prefill(new_L2KD)
+        return self._pack.layout.attend(layer, q_LHD, k_LHD, v_LHD)
+
+    def _prefill(self, new_L2KD: Tensor) -> _LayerCache:
+        pack, (_, _, heads, size) = self._pack, new_L2KD.shape
+        prompts, prompt_tokens = self._padding_BP.shape
+        cache = _LayerCache(
+            new_L2KD.new_zeros(2, prompts, heads, prompt_tokens, size),
+            new_L2KD.new_zeros(2, len(pack.last_R), heads, self._capacity, size),
+        )
+        own = pack.branch_L >= 0
+        cache.prompts_2BKPD[:, pack.tree_L[~own], :, pack.offset_L[~own]] = new_L2KD[~own]
+        cache.own_2RKTD[:, pack.branch_L[own], :, pack.offset_L[own]] = new_L2KD[own]
+        return cache
+
+    def _decode(self, cache: _LayerCache, q_RHD: Tensor, new_R2KD: Tensor) -> Tensor:
+        rows, _, key_heads, size = new_R2KD.shape
+        cache.own_2RKTD[:, torch.arange(rows, device=q_RHD.device), :, self.offset_R] = new_R2KD
+        q_RKUD = q_RHD.unflatten(1, (key_heads, -1))
+        unwritten_RT = torch.arange(self._longest, device=q_RHD.device) > self.offset_R[:, None]
+        own, own_mass = _attend(q_RKUD, cache.own_2RKTD[..., : self._longest, :], unwritten_RT)
+
+        q_BKGUD = q_RHD.new_zeros(
+            len(self._padding_BP), key_heads, self._slots, q_RKUD.size(2), size
+        )
+        q_BKGUD[self._prompt_R, :, self._slot_R] = q_RKUD
+        shared, shared_mass = (
+            part.unflatten(2, (self._slots, -1))[self._prompt_R, :, self._slot_R]
+            for part in _attend(q_BKGUD.flatten(2, 3), cache.prompts_2BKPD, self._padding_BP)
+        )
+        # One softmax over both parts weights each part's result by its share of the mass.
+        mixed = own.float().lerp(shared.float(), (shared_mass - own_mass).sigmoid())
+        return mixed.flatten(1, 2).to(q_RHD.dtype)
+
+
+def _attend(queries: Tensor, keys_and_values: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
+    """Attention over one part of the keys, and the log of that part's unnormalised mass."""
+    keys, values = keys_and_values
+    scores = (queries @ keys.mT).float().masked_fill_(hidden[:, None, None], -torch.inf)
+    weights = scores.softmax(-1)
+    log_mass = scores.amax(-1, keepdim=True) - weights.amax(-1, keepdim=True).log()
+    return weights.to(values.dtype) @ values, log_mass

@@ -1,0 +1,51 @@
+"""A question with the responses to it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from common.data.question import Question
+from common.grading.answer import read_answer
+from common.models.prompt import Decoding, Prompt, TokenIds
+from common.sampling.sampler import Request, Sampler, Start
+from common.seeding import derive_seed
+
+
+@dataclass(frozen=True)
+class Response:
+    text: str
+    answer: str | None
+    ids: TokenIds = ()
+    logprobs: tuple[float, ...] = ()
+    """The sampler's, one for each token."""
+    cut_off: bool = False
+
+
+@dataclass(frozen=True)
+class Group:
+    question: Question
+    prompt: Prompt
+    responses: Sequence[Response]
+
+
+def roll_out(
+    sampler: Sampler,
+    asked: Sequence[tuple[Question, Prompt]],
+    samples: int,
+    decoding: Decoding,
+    seed: int,
+) -> list[Group]:
+    requests = [
+        Request(prompt, [Start(derive_seed(seed, q.id, n, "rollout")) for n in range(samples)])
+        for q, prompt in asked
+    ]
+    groups = []
+    for (question, prompt), completions in zip(
+        asked, sampler.sample(requests, decoding), strict=True
+    ):
+        responses = []
+        for done in completions:
+            text = sampler.decode(done.ids)
+            answer = read_answer(text, question.options)
+            responses.append(Response(text, answer, done.ids, done.logprobs, done.cut_off))
+        groups.append(Group(question, prompt, responses))
+    return groups

@@ -1,0 +1,40 @@
+"""What every sampling engine offers."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from common.models.prompt import Decoding, Prompt, TokenIds
+
+STOP_TEXT = "</answer>"
+
+
+@dataclass(frozen=True)
+class Start:
+    seed: int
+    prefix: TokenIds = ()
+    """Response tokens to continue from. They count towards the least and greatest length."""
+
+
+@dataclass(frozen=True)
+class Request:
+    prompt: Prompt
+    starts: Sequence[Start]
+
+
+@dataclass(frozen=True)
+class Completion:
+    ids: TokenIds
+    """The new tokens, up to and including the one that ended the response."""
+    logprobs: tuple[float, ...]
+    cut_off: bool
+
+
+class Sampler(Protocol):
+    def sample(self, requests: Iterable[Request], decoding: Decoding) -> list[list[Completion]]:
+        """For each request, a completion for each start.
+
+        The requests are drawn as they are needed, so their images need not all be in memory.
+        """
+
+    def decode(self, ids: Sequence[int]) -> str: ...

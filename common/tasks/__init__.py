@@ -1,0 +1,1 @@
+"""One module for each choice of `task=`, each with a `run(config)`."""

@@ -1,0 +1,42 @@
+"""The versions, commit and hardware that a result came from."""
+
+import os
+import platform
+import subprocess
+import sys
+from importlib.metadata import distributions
+from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+
+
+def describe_environment() -> dict[str, object]:
+    return {
+        "python": platform.python_version(),
+        "packages": dict(sorted((d.name, d.version) for d in distributions() if d.name)),
+        "commit": _git("describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"),
+        "hardware": {
+            "platform": platform.platform(),
+            "cpus": os.cpu_count(),
+            "gpus": _gpus(),
+        },
+    }
+
+
+def _git(*arguments: str) -> str | None:
+    # An installed copy may lie inside someone else's repository, whose commit is not ours.
+    if not (CHECKOUT / ".git").exists():
+        return None
+    try:
+        done = subprocess.run(["git", *arguments], cwd=CHECKOUT, capture_output=True, text=True)
+    except FileNotFoundError:
+        return None
+    return done.stdout.strip() or None
+
+
+def _gpus() -> list[str]:
+    # A task that never imported torch used no GPU, and should not wait seconds to say so.
+    torch = sys.modules.get("torch")
+    if torch is None:
+        return []
+    return [torch.cuda.get_device_name(number) for number in range(torch.cuda.device_count())]

@@ -1,0 +1,75 @@
+"""The figures and records of a step."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from statistics import fmean
+
+from common.rewards.total import Verdict
+from common.sampling.rollout import Group
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self._started = time.perf_counter()
+        self._phases: dict[str, float] = {}
+
+    @contextmanager
+    def phase(self, name: str) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        self._phases[f"time/{name}"] = time.perf_counter() - started
+
+    def metrics(self) -> dict[str, float]:
+        return {"time/step": time.perf_counter() - self._started, **self._phases}
+
+
+def reward_metrics(verdicts: Sequence[Verdict]) -> dict[str, float]:
+    """Means over the responses. A term's is unweighted, and over those to which it applies."""
+    values = defaultdict(list)
+    for verdict in verdicts:
+        values["reward/total"].append(verdict.reward)
+        for name, judgement in verdict.judgements.items():
+            if judgement.value is not None:
+                values[f"reward/{name}"].append(judgement.value)
+            for key, value in judgement.metrics.items():
+                values[key].append(value)
+    return {key: fmean(of_key) for key, of_key in values.items()}
+
+
+def rollout_metrics(
+    groups: Sequence[Group], verdicts: Sequence[Sequence[Verdict]]
+) -> dict[str, float]:
+    responses = [response for group in groups for response in group.responses]
+    letters = Counter(response.answer for response in responses if response.answer)
+    return reward_metrics([verdict for of_group in verdicts for verdict in of_group]) | {
+        "response/tokens": fmean(len(response.ids) for response in responses),
+        "response/cut_off": fmean(response.cut_off for response in responses),
+        "response/unreadable": fmean(response.answer is None for response in responses),
+        "response/commonest_letter": max(letters.values(), default=0) / len(responses),
+        "sampler/entropy": -fmean(value for response in responses for value in response.logprobs),
+    }
+
+
+def rollout_records(
+    groups: Sequence[Group],
+    verdicts: Sequence[Sequence[Verdict]],
+    scores: Sequence[Sequence[float]],
+) -> list[dict[str, object]]:
+    return [
+        {
+            "question_id": group.question.id,
+            "question": group.question.text,
+            "options": group.question.options,
+            "response": response.text,
+            "tokens": len(response.ids),
+            "cut_off": response.cut_off,
+            "answer": response.answer,
+            "gold": group.question.gold,
+            **verdict.record(),
+            "score": score,
+        }
+        for group, judged, scored in zip(groups, verdicts, scores, strict=True)
+        for response, verdict, score in zip(group.responses, judged, scored, strict=True)
+    ]

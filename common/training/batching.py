@@ -1,0 +1,45 @@
+"""The sequences that are trained on, and their split into micro-batches."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from common.models.packing import Tree
+from common.models.prompt import Prompt, TokenIds
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    prompt: Prompt
+    ids: TokenIds
+
+
+def micro_batches(examples: Iterable[Example], budget: int) -> list[list[Example]]:
+    """Neighbours with one prompt pay for it once. An example above the budget goes alone."""
+    batches: list[list[Example]] = []
+    room = 0
+    for prompt, neighbours in groupby(examples, key=lambda example: example.prompt):
+        group = list(neighbours)
+        # A group is parted only if no batch could hold it, since each part repeats the prompt.
+        if count_tokens(group) > room:
+            room = 0
+        unpaid = len(prompt.ids)
+        for example in group:
+            if unpaid + len(example.ids) > room:
+                batches.append([])
+                room, unpaid = budget, len(prompt.ids)
+            batches[-1].append(example)
+            room -= unpaid + len(example.ids)
+            unpaid = 0
+    return batches
+
+
+def as_trees(batch: Sequence[Example]) -> list[Tree]:
+    return [
+        Tree(prompt, [example.ids for example in neighbours])
+        for prompt, neighbours in groupby(batch, key=lambda example: example.prompt)
+    ]
+
+
+def count_tokens(batch: Sequence[Example]) -> int:
+    return sum(len(tree.prompt.ids) + sum(map(len, tree.branches)) for tree in as_trees(batch))

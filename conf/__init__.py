@@ -1,0 +1,1 @@
+"""Hydra's config groups. A package, so that they are installed with the code."""

@@ -1,0 +1,75 @@
+# docs/configuration.md explains every key. Later entries of this list override earlier ones.
+defaults:
+  - _self_
+  - task: train
+  - algorithm: rloo
+  - reward: scs
+  - model: smolvlm_256m
+  - dataset: shapes
+  - prompt: think
+  - engine: transformers
+  - parallel: single
+  - logger: local
+  - experiment: null
+  - optional preset: ${experiment}_${algorithm}
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+seed: 0
+output_dir: ${default_output_dir:}
+input: null
+
+model:
+  dtype: float32
+  max_pixels: 501760  # 640 * 28 * 28
+  freeze_vision: false
+  gradient_checkpointing: false
+
+rollout:
+  questions: 8
+  samples: 8
+  temperature: 1.0
+  max_prompt_tokens: 1024
+  min_new_tokens: 0
+  max_new_tokens: 512
+
+train:
+  steps: null
+  epochs: null
+  lr: 1.0e-6
+  batch_size: null
+  micro_batch_tokens: 4096
+  max_grad_norm: 1.0
+  max_logprob_gap: 0.5
+  save_every: 10
+  keep_checkpoints: 2
+  eval_every: 10
+  eval_questions: null
+  warm_start:
+    steps: 0
+    batch_size: 4
+    lr: 1.0e-4
+
+hydra:
+  job:
+    name: faithful-rl
+  # The tasks write output_dir themselves, so that a refused config leaves no folder behind.
+  output_subdir: null
+  run:
+    dir: .
+  sweep:
+    dir: outputs/multirun
+    subdir: .
+  help:
+    template: |
+      faithful-rl trains vision-language models with rewards for faithful reasoning.
+
+        faithful-rl model=tiny                      a small run that needs no download
+        faithful-rl algorithm=grpo train.steps=20   choose from a group, or set a key
+        faithful-rl task=score input=FILE.jsonl     read and reward saved responses
+        faithful-rl ... --cfg job --resolve         print the config and stop
+
+      == Groups ==
+      $APP_CONFIG_GROUPS
+      == Keys ==
+      $CONFIG

@@ -1,0 +1,2 @@
+name: transformers
+batch_tokens: 16384

@@ -1,0 +1,2 @@
+# It composes, for `experiment=paper`, but does not run yet.
+name: zero3

@@ -1,0 +1,5 @@
+# The paper's prompt for evaluating pretrained models: keep it exact.
+instruction: >-
+  Solve the problem through step-by-step reasoning and answer directly with the option letter.
+  Think about the reasoning process first and answer the question following this format:
+  Answer: \boxed{$LETTER}.

@@ -1,0 +1,5 @@
+# The wording is an experimental setting of the paper: keep it exact.
+instruction: >-
+  Solve the problem through step-by-step reasoning and answer directly with the option letter.
+  Think about the reasoning process first and answer the question following this format:
+  <think> THINKING </think><answer> ANSWER </answer>

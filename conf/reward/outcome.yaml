@@ -1,0 +1,30 @@
+# The other choices of this group start from this file, and change only `alpha`.
+alpha:
+  accuracy: 1.0
+  format: 0.5
+  consistency: 0.0
+  patterns: 0.0
+  alignment: 0.0
+  redundancy: 0.0
+
+scs:
+  truncation_ratio: 0.8
+  resamples: 4
+  noise: true
+  share_views: true
+
+custom: {}
+custom_messages: false
+
+# What computes each term. One whose alpha is 0 is never built.
+terms:
+  accuracy:
+    _target_: common.rewards.outcome.Accuracy
+  format:
+    _target_: common.rewards.outcome.Format
+  consistency:
+    _target_: scs.consistency.Consistency
+    truncation_ratio: ${reward.scs.truncation_ratio}
+    resamples: ${reward.scs.resamples}
+    noise: ${reward.scs.noise}
+    share_views: ${reward.scs.share_views}

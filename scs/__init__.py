@@ -1,0 +1,1 @@
+"""Self-consistency sampling: pay for reasoning that determines its answer."""

@@ -1,0 +1,102 @@
+"""The consistency term: cut a response, continue it under image noise, and pay for agreement."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from common.grading.answer import names_answer, read_answer
+from common.models.prompt import Prompt, TokenIds
+from common.rewards.term import Judgement, StepContext
+from common.sampling.rollout import Group
+from common.sampling.sampler import Request, Start
+from common.seeding import derive_seed
+from scs.perturbation import View, draw_view
+from scs.truncation import kept_tokens
+
+
+@dataclass
+class _Trial:
+    """One response, and the answers that its resamples give."""
+
+    group: Group
+    sample: int
+    kept: TokenIds
+    answers: list[str | None] = field(default_factory=list)
+    noise_levels: list[int] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Consistency:
+    truncation_ratio: float
+    resamples: int
+    noise: bool
+    share_views: bool
+
+    def judge(
+        self, groups: Sequence[Group], context: StepContext | None
+    ) -> list[list[Judgement]] | None:
+        if context is None:
+            return None
+        decode = context.sampler.decode
+        trials = [
+            [
+                _Trial(
+                    g, n, kept_tokens(response, g.question.options, self.truncation_ratio, decode)
+                )
+                for n, response in enumerate(g.responses)
+            ]
+            for g in groups
+        ]
+        self._resample([trial for of_group in trials for trial in of_group], context)
+        return [[_judge(trial, decode(trial.kept)) for trial in of_group] for of_group in trials]
+
+    def _resample(self, trials: Sequence[_Trial], context: StepContext) -> None:
+        # All the continuations that see the same pixels go into one request, and share a prefill.
+        by_view: dict[View | Prompt, list[tuple[_Trial, Start]]] = {}
+        for number in range(self.resamples):
+            for trial in trials:
+                view = self._view(trial, number, context.seed)
+                seed = derive_seed(
+                    context.seed, trial.group.question.id, trial.sample, number, "scs"
+                )
+                by_view.setdefault(view, []).append((trial, Start(seed, trial.kept)))
+                trial.noise_levels += view.levels if isinstance(view, View) else ()
+        requests = (
+            Request(view.render() if isinstance(view, View) else view, [s for _, s in members])
+            for view, members in by_view.items()
+        )
+        sampled = context.sampler.sample(requests, context.decoding)
+        for members, completions in zip(by_view.values(), sampled, strict=True):
+            for (trial, _), completion in zip(members, completions, strict=True):
+                text = context.sampler.decode(trial.kept + completion.ids)
+                trial.answers.append(read_answer(text, trial.group.question.options))
+
+    def _view(self, trial: _Trial, number: int, seed: int) -> View | Prompt:
+        prompt = trial.group.prompt
+        if not (self.noise and prompt.images):
+            return prompt
+        owner = "all" if self.share_views else trial.sample
+        return draw_view(prompt, derive_seed(seed, trial.group.question.id, owner, number, "noise"))
+
+
+def count_distinct(answers: Sequence[str | None]) -> int:
+    """Each unreadable continuation is an answer of its own, or nonsense would earn the most."""
+    return len(set(answers) - {None}) + answers.count(None)
+
+
+def _judge(trial: _Trial, kept_text: str) -> Judgement:
+    answers = trial.answers
+    distinct = count_distinct(answers)
+    details = {
+        "kept_tokens": len(trial.kept),
+        "answers": answers,
+        "noise_levels": trial.noise_levels,
+    }
+    return Judgement(
+        (len(answers) - distinct) / len(answers),
+        details={"scs": details},
+        metrics={
+            "scs/distinct_answers": distinct,
+            "scs/unreadable": answers.count(None) / len(answers),
+            "scs/answer_before_cut": names_answer(kept_text, trial.group.question.options),
+        },
+    )
