@@ -1,19 +1,16 @@
 """The command line of faithful-rl: compose the config and hand it to a task."""
 
-import contextlib
-
 import hydra
 from omegaconf import DictConfig
 
-from common.config.load import parse_config
+from common.config.load import job_scope, parse_config
 from common.config.messages import clear_errors
 from common.tasks.dispatch import run_task
 
 
 @hydra.main(config_path="conf", config_name="config", version_base="1.3")
 def run_job(composed: DictConfig) -> None:
-    # hydra.job.chdir must not change what the user's relative paths mean.
-    with contextlib.chdir(hydra.utils.get_original_cwd()):
+    with job_scope():
         run_task(parse_config(composed))
 
 

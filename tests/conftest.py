@@ -5,6 +5,9 @@ import pytest
 from hypothesis import settings
 
 os.environ.update(WANDB_MODE="offline", HF_HUB_DISABLE_TELEMETRY="1", DO_NOT_TRACK="1")
+# The tolerances and exact comparisons here are those of float32 on a CPU.
+os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+pytest.register_assert_rewrite("tests.helpers")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -16,3 +19,42 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the real samples in ../shared/data are missing")
     return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_folder(tmp_path_factory):
+    from common.models.tiny import save_tiny
+
+    folder = tmp_path_factory.mktemp("tiny")
+    save_tiny(folder, seed=0)
+    return folder
+
+
+@pytest.fixture
+def tiny(tiny_folder):
+    from tests.helpers import policy_from
+
+    return policy_from(tiny_folder)
+
+
+@pytest.fixture(scope="session")
+def warm_tiny(tmp_path_factory):
+    """The folder of a `tiny` that has learned the tags and nothing about the answers."""
+    from tests.helpers import run_here
+
+    folder = tmp_path_factory.mktemp("warm")
+    return run_here(folder, "model=tiny", "train.steps=0", "train.eval_every=0") / "final"
+
+
+@pytest.fixture(scope="session")
+def smolvlm():
+    from huggingface_hub import snapshot_download
+
+    from tests.helpers import SMOLVLM
+
+    try:
+        return snapshot_download(SMOLVLM, allow_patterns=["*.json", "*.txt", "*.safetensors"])
+    except OSError as error:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(f"{SMOLVLM} cannot be downloaded: {error}")

@@ -60,6 +60,10 @@ def _model_problems(name: str) -> Iterator[str]:
 
 
 def _dataset_problems(dataset: DatasetConfig) -> Iterator[str]:
+    if dataset.name != "shapes":
+        for key in ("size", "kinds", "shuffle_options"):
+            if getattr(dataset, key) != getattr(DatasetConfig, key):
+                yield f"dataset.{key} is read by only dataset=shapes. Leave it out."
     if dataset.name == "shapes":
         if dataset.path is not None:
             yield (

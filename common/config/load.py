@@ -1,16 +1,18 @@
 """From Hydra's composed config to a checked `Config`, and to and from config.yaml."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import chdir, contextmanager, nullcontext
 from pathlib import Path
 
 import yaml
 from hydra import compose, initialize_config_module
 from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from pydantic import TypeAdapter, ValidationError
 
 from common.config.checks import find_problems
-from common.config.messages import describe_invalid, list_problems
+from common.config.messages import clear_errors, describe_invalid, list_problems
 from common.config.resolvers import register_resolvers
 from common.config.schema import Config
 from common.errors import UserError
@@ -25,6 +27,16 @@ def compose_config(overrides: Sequence[str] = ()) -> Config:
         composed = compose("config", list(overrides), return_hydra_config=True)
     HydraConfig.instance().set_config(composed)
     return parse_config(OmegaConf.masked_copy(composed, [str(k) for k in composed if k != "hydra"]))
+
+
+@contextmanager
+def job_scope() -> Iterator[None]:
+    hydra = HydraConfig.get()
+    # In a multirun, an error goes through Hydra, which names the job and starts the others.
+    errors = nullcontext() if hydra.mode == RunMode.MULTIRUN else clear_errors()
+    # hydra.job.chdir must not change what the user's relative paths mean.
+    with errors, chdir(hydra.runtime.cwd):
+        yield
 
 
 def parse_config(composed: DictConfig) -> Config:

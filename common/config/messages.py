@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from hydra.core.utils import env_override
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import ValidationError
@@ -15,17 +16,18 @@ from common.config.checks import METHOD_TERMS
 from common.config.keys import schema_keys
 from common.errors import UserError
 
+WANTS_TRACEBACK = os.environ.get("HYDRA_FULL_ERROR") == "1"
+
 
 @contextmanager
 def clear_errors() -> Iterator[None]:
     """End with one message where the fault is the user's. Our own faults keep their traceback."""
-    wants_traceback = os.environ.get("HYDRA_FULL_ERROR") == "1"
-    # Without this, Hydra prints the exception itself and exits.
-    os.environ["HYDRA_FULL_ERROR"] = "1"
     try:
-        yield
+        # Without this, Hydra prints the exception itself and exits.
+        with env_override({"HYDRA_FULL_ERROR": "1"}):
+            yield
     except (UserError, HydraException, OmegaConfBaseException) as error:
-        if wants_traceback:
+        if WANTS_TRACEBACK:
             raise
         sys.exit(f"Error: {_describe(error)}")
     except KeyboardInterrupt:

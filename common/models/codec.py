@@ -25,9 +25,7 @@ class Codec:
 
     def prompt(self, question: Question) -> Prompt:
         text = render_question(question, self.instruction)
-        for token in self._control_tokens:
-            if token in text or token in (question.rationale or ""):
-                raise UnusableQuestion(f"its text holds {token}, a control token of this model")
+        self._check_is_plain(text + (question.rationale or ""))
         images = []
         for source in question.images:
             try:
@@ -69,3 +67,12 @@ class Codec:
         """Only a closing stop token is left out, so that rewards see any other control token."""
         shown = ids[:-1] if ids and ids[-1] in self.stop_ids else ids
         return str(self.tokenizer.decode(list(shown), clean_up_tokenization_spaces=False))
+
+    def _check_is_plain(self, text: str) -> None:
+        for token in self._control_tokens:
+            if token in text:
+                raise UnusableQuestion(f"its text holds {token}, a control token of this model")
+        try:
+            text.encode()
+        except UnicodeEncodeError as error:
+            raise UnusableQuestion(f"its text is not valid Unicode: {error}") from None

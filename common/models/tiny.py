@@ -19,6 +19,9 @@ from common.seeding import derive_seed
 
 WIDTH = 64
 HEAD_SIZE = 32  # The least that vLLM runs.
+# About 1/sqrt(width). At the usual 0.02, image features are so faint that the first updates to the
+# biases drown them, and the model learns to answer without looking.
+WEIGHT_SPREAD = 0.1
 TAGS = ("<think>", "</think>", "<answer>", "</answer>")
 CHAT_TEMPLATE = (
     "{% for message in messages %}<|im_start|>{{ message.role }}{{ '\\n' }}"
@@ -83,6 +86,7 @@ def _build_config(tokenizer: Any) -> Any:
                 "rope_theta": 10000.0,
                 "mrope_section": [4, 6, 6],
             },
+            "initializer_range": WEIGHT_SPREAD,
             "bos_token_id": None,
             "eos_token_id": tokenizer.eos_token_id,
         },
@@ -93,6 +97,7 @@ def _build_config(tokenizer: Any) -> Any:
             "num_heads": 2,
             "out_hidden_size": WIDTH,
             "fullatt_block_indexes": [0],
+            "initializer_range": WEIGHT_SPREAD,
         },
         image_token_id=token_id("<|image_pad|>"),
         video_token_id=token_id("<|video_pad|>"),

@@ -1,8 +1,10 @@
 """Builds the parts of a training run from its config, and runs them."""
 
+import tempfile
 import time
 from dataclasses import asdict
 from functools import partial
+from pathlib import Path
 
 from common.config.schema import Config
 from common.data.datasets import Dataset
@@ -120,8 +122,10 @@ def _load_reference(
     config: Config, policy: Policy, store: ModelStore, progress: Progress
 ) -> Policy:
     """The policy as RL found it, after any warm start. A resumed run needs it from the disk."""
-    if progress.step == 0:
-        store.save_model(store.reference, policy, progress)
-    reference = load_policy(str(store.reference), policy.codec, config.model)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = store.reference if config.train.save_every or progress.step else Path(scratch, "m")
+        if progress.step == 0:
+            store.save_model(folder, policy, progress)
+        reference = load_policy(str(folder), policy.codec, config.model)
     reference.frozen_features = policy.frozen_features
     return reference.requires_grad_(False)

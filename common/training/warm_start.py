@@ -22,7 +22,8 @@ def warm_start(policy: Policy, config: Config) -> None:
     first = int(seeded_rng(config.seed, "warm start").integers(10**9, 10**12))
     with progress("warm start", settings.steps) as bar:
         for step in range(1, settings.steps + 1):
-            questions = [shapes_question("train", first + step * size + n) for n in range(size)]
+            numbers = range(first + step * size, first + (step + 1) * size)
+            questions = [shapes_question("train", n, config.dataset.kinds) for n in numbers]
             metrics = imitate(learner, questions, schedule.updates(step, size))
             bar.set_postfix(loss=f"{metrics['loss']:.3f}", refresh=False)
             bar.update()

@@ -1,0 +1,58 @@
+import pytest
+
+from common.config.load import compose_config
+from common.config.messages import clear_errors
+
+
+@pytest.mark.parametrize(
+    ("overrides", "words"),
+    [
+        ("train.stpes=3", "train.stpes is not a setting. Did you mean train.steps?"),
+        ("+train.stpes=3", "train.stpes is not a setting. Did you mean train.steps?"),
+        ("+trian.steps=3", "trian is not a setting. Did you mean train?"),
+        ("modle=tiny", "Did you mean model?"),
+        ("temperature=2", "Did you mean rollout.temperature?"),
+        ("algorithm=ppo", "algorithm=ppo does not exist. Choose from grpo, reinforce_pp"),
+        ("train.steps", "train.steps"),
+        ("train.steps=many", "train.steps=many cannot be used: it must be a valid integer"),
+        ("train.steps=-1", "train.steps=-1"),
+        ("train.lr=nan", "train.lr=nan cannot be used: it must be a finite number"),
+        ("~train.lr", "train.lr is missing"),
+        ("rollout=3", "rollout=3 replaces a whole section"),
+        ("rollout.temperature=0", "rollout.temperature=0 cannot be used"),
+        ("reward.scs.truncation_ratio=1.5", "truncation_ratio=1.5 cannot be used: it must be less"),
+        ("reward.scs.resamples=1", "Use 2 or more"),
+        ("reward.scs.resamples=few", "reward.scs.resamples=few"),
+        ("reward.alpha.formt=1", "These are accuracy, format"),
+        ("+reward.alpha.formt=1", "reward.alpha.formt weights no term"),
+        ("reward.alpha.patterns=0.1", "this release has no RLRR"),
+        ("reward.custom.mine=a.py:f", "+reward.custom.mine=file.py:function"),
+        ("+reward.custom.format=a.py:f", "the name of a built-in term"),
+        ("reward=outcome reward.alpha.accuracy=0 reward.alpha.format=0", "nothing to learn"),
+        ("rollout.min_new_tokens=999", "above rollout.max_new_tokens"),
+        ("train.batch_size=12", "multiple of rollout.samples=8"),
+        ("algorithm=reinforce_pp rollout.samples=1 rollout.questions=1", "one response per step"),
+        ("model.dtype=float16", "'float32' or 'bfloat16'"),
+        ("model.name=./nowhere", "model.name=./nowhere is not a folder"),
+        ("dataset=geometry3k", "needs dataset.path"),
+        ("dataset=geometry3k dataset.path=nowhere", "dataset.path=nowhere is not a folder"),
+        ("dataset=geometry3k dataset.path=. +dataset.size=5", "only dataset=shapes"),
+        ("dataset.path=.", "such as dataset=geometry3k"),
+        ("dataset.kinds=[area]", "dataset.kinds=area cannot be used"),
+        ("dataset.split=dev", "train, validation, test"),
+        ("task=score", "needs input=FILE"),
+        ("task=score input=nowhere", "input=nowhere is not a file"),
+        ("task=score input=a(1).jsonl", "Quote a value"),
+        ("experiment=paper", "dataset=scs_mix is not in this release"),
+        # T7: a top-p that only the sampler applied would bias every ratio.
+        ("rollout.top_p=0.8", "rollout.top_p is not a setting"),
+        ("+rollout.top_p=0.8", "rollout.top_p is not a setting"),
+        # T14: a group of one has nothing to compare with.
+        ("rollout.samples=1", "gives algorithm=rloo no group"),
+        ("algorithm=grpo rollout.samples=1", "gives algorithm=grpo no group"),
+    ],
+)
+def test_a_bad_setting_gets_a_message_that_names_it(overrides, words):
+    with pytest.raises(SystemExit) as stopped, clear_errors():
+        compose_config(overrides.split())
+    assert words in stopped.value.code

@@ -1,0 +1,70 @@
+import re
+from collections import Counter
+
+import pytest
+
+from common.data.puzzles import KINDS
+from common.data.scenes import CELL_PIXELS, COLOURS, ROWS
+from common.data.shapes import shapes_question
+
+
+def read_picture(image):
+    """What is in each cell, from the pixels alone."""
+    names = {tuple(bytes.fromhex(code[1:])): name for name, code in COLOURS.items()}
+    items = []
+    for row in range(3):
+        for column in range(3):
+            top_left, bottom_left, centre = (
+                image.getpixel((column * CELL_PIXELS + x, row * CELL_PIXELS + y))
+                for x, y in [(9, 9), (9, 48), (28, 28)]
+            )
+            if centre in names:
+                corners = (top_left == centre) + (bottom_left == centre)
+                items.append((row, names[centre], ["circle", "triangle", "square"][corners]))
+    return items
+
+
+def solve(text, items):
+    def count(word):
+        return sum(word in item for item in items)
+
+    if found := re.match(r"How many shapes are (\w+) or (\w+)", text):
+        return str(count(found[1]) + count(found[2]))
+    if found := re.match(r"How many more (\w+)s than (\w+)s", text):
+        return str(count(found[1]) - count(found[2]))
+    if found := re.search(r"row of the (\w+)", text):
+        (anchor,) = (item for item in items if found[1] in item)
+        (other,) = (item for item in items if item[0] == anchor[0] and item != anchor)
+        return other[1]
+    (colour,) = {item[1] for item in items}
+    return colour
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_answers_and_rationales_are_true_of_the_pixels(kind):
+    for number in range(150):
+        asked = shapes_question("train", number, [kind])
+        items = read_picture(asked.images[0]())
+        answer = solve(asked.text, items)
+        assert asked.options["ABCD".index(asked.gold)] == answer
+        assert asked.rationale.endswith(f" {answer}.")
+        for claimed, word in re.findall(r"I count (\d) (\w+?)s?\b", asked.rationale):
+            assert sum(word in item for item in items) == int(claimed)
+        for shape, row in re.findall(r"The (\w+) is in the (\w+) row", asked.rationale):
+            assert [item[0] for item in items if shape in item] == [ROWS.index(row)]
+        assert not re.search(r"\b[A-D]\b", asked.rationale)
+
+
+def test_letters_are_balanced_and_no_answer_is_favoured():
+    questions = [shapes_question("train", number, ["sum"]) for number in range(800)]
+    assert set(Counter(asked.gold for asked in questions).values()) == {200}
+    pairs = Counter((asked.gold, asked.options["ABCD".index(asked.gold)]) for asked in questions)
+    assert len(pairs) == 16 and min(pairs.values()) > 25
+
+
+def test_no_picture_is_in_two_splits():
+    train, validation, test = (
+        {str(shapes_question(split, n, ["colour"]).columns["scene"]) for n in range(1500)}
+        for split in ("train", "validation", "test")
+    )
+    assert not (train & validation or train & test or validation & test)

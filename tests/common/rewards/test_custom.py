@@ -1,0 +1,100 @@
+import sys
+from textwrap import dedent
+
+import pytest
+
+from common.config.load import compose_config
+from common.config.rewards import build_reward
+from common.errors import UserError
+from tests.helpers import group_of, question
+
+
+@pytest.fixture
+def judge(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+    def judge_with(code, *overrides, target="my_terms.py:term"):
+        (tmp_path / "my_terms.py").write_text(dedent(code))
+        config = compose_config(["reward=outcome", f"+reward.custom.mine={target}", *overrides])
+        group = group_of(["no", "B"], question("q17", columns={"level": 3}))
+        return build_reward(config.reward, [group.question]).judge([group], None)[0]
+
+    yield judge_with
+    sys.modules.pop("my_terms", None)
+
+
+@pytest.mark.parametrize("target", ["my_terms.py:term", "my_terms:term"])
+def test_a_function_gets_trls_arguments_and_the_columns(judge, target):
+    code = """
+        def term(prompts, completions, completion_ids, level, answer, **kwargs):
+            assert prompts[0].startswith("What colour is it?\\nA. red") and len(prompts) == 2
+            assert (completions, completion_ids) == (["no", "B"], [[110, 111], [66]])
+            assert (answer, kwargs["id"]) == (["B", "B"], ["q17", "q17"])
+            assert kwargs["images"][1][0].size == (56, 56)
+            return [level[0], None]
+    """
+    first, second = judge(code, "+reward.alpha.mine=0.5", target=target)
+    assert (first.record()["terms"]["mine"], first.reward) == (3.0, 1.5)
+    assert (second.record()["terms"]["mine"], second.reward) == (None, 1.0)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "def term(completions): return [1, 0]",
+        "def term(**kwargs): return (True, False)",
+        "async def term(**kwargs): return [1.0, 0.0]",
+        "import numpy\ndef term(**kwargs): return numpy.array([1, 0], dtype='float32')",
+        "import torch\ndef term(**kwargs): return list(torch.tensor([1.0, 0.0]))",
+        "class Term:\n def __call__(self, completions, **_): return [1, 0]\nterm = Term()",
+    ],
+)
+def test_the_usual_ways_to_write_one_work_at_weight_one(judge, code):
+    assert [verdict.reward for verdict in judge(code)] == [1.0, 1.0]
+
+
+def test_a_conversational_function_is_pointed_to_its_setting(judge):
+    code = "def term(completions, **_): return [len(c[0]['content']) for c in completions]"
+    with pytest.raises(UserError, match=r"reward\.custom_messages=true"):
+        judge(code)
+    assert judge(code, "reward.custom_messages=true")[0].reward == 2
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("1 / 0", r"raised ZeroDivisionError.*my_terms\.py, line 1"),
+        ("__import__('sys').exit(0)", "raised SystemExit"),
+        ("[float('nan'), 0]", "returned nan"),
+        ("[0, float('inf')]", "returned inf"),
+        ("['1', 0]", "returned '1'"),
+        ("[[1], [0]]", r"returned \[1\]"),
+        ("[1.0]", "returned 1 values for 2 completions"),
+        ("1.0", "returned a float"),
+        ("None", "returned a NoneType"),
+    ],
+)
+def test_a_fault_names_the_term_and_the_question(judge, body, message):
+    with pytest.raises(UserError, match=f"reward.custom.mine on question q17 {message}"):
+        judge(f"def term(**kwargs): return {body}")
+
+
+@pytest.mark.parametrize(
+    ("code", "target", "message"),
+    [
+        ("", "missing.py:term", "does not exist"),
+        ("", "missing_module:term", "No module named 'missing_module'"),
+        ("", "my_terms.py", "must be file.py:function"),
+        ("term = 3", "my_terms.py:term", "has no function term"),
+        ("def term(:", "my_terms.py:term", "SyntaxError"),
+        ("def term(solution, **_): ...", "my_terms.py:term", "'solution'.*answer, gold, id, level"),
+    ],
+)
+def test_a_function_that_cannot_be_used_is_refused_at_once(judge, code, target, message):
+    with pytest.raises(UserError, match=message):
+        judge(code, target=target)
+
+
+def test_a_term_with_no_weight_is_not_even_imported(judge):
+    assert "mine" not in judge("raise RuntimeError", "+reward.alpha.mine=0")[0].judgements

@@ -1,0 +1,73 @@
+import json
+
+import pytest
+
+from common.errors import UserError
+from tests.helpers import read_jsonl, run_here
+
+OPTIONS = ["1.50", "007", "None"]
+ROWS = [
+    {"response": "<think>So.\u2028</think><answer>B</answer>", "options": OPTIONS, "gold": "B"},
+    {"response": "The answer is (C).", "options": OPTIONS, "gold": "B", "id": "second"},
+    {"response": "", "options": OPTIONS},
+]
+CLEAN = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in ROWS)
+
+
+def score(folder, content, *overrides):
+    (folder / "in.jsonl").write_bytes(content if isinstance(content, bytes) else content.encode())
+    run_here(folder / "out", "task=score", f"input={folder / 'in.jsonl'}", *overrides)
+    return read_jsonl(folder / "out" / "scores.jsonl")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        CLEAN.rstrip("\n"),
+        "\ufeff" + CLEAN.replace("\n", "\r\n\r\n"),
+        CLEAN.replace('"gold": "B"', '"gold": " (b)"'),
+        CLEAN.replace('"gold": "B"', '"gold": "007"'),
+    ],
+)
+def test_each_line_gets_its_answer_and_terms(tmp_path, content):
+    assert [(row["answer"], row["terms"], row["reward"]) for row in score(tmp_path, content)] == [
+        ("B", {"accuracy": 1, "format": 1}, 1.5),
+        ("C", {"accuracy": 0, "format": 0}, 0),
+        (None, {"accuracy": None, "format": 0}, 0),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN + "{oops\n", "line 4, column 2 is not JSON"),
+        (CLEAN + '{"response": "A"}', "line 4: the options must be a list"),
+        ('{"response": null, "options": ["a", "b"]}', "line 1: .*`response` is text"),
+        ('{"response": "A", "options": ["a", "b"], "gold": 1}', "count from 0 or from 1"),
+        ('{"response": "A", "options": ["a", "b"], "gold": "C"}', "letter from A to B"),
+        ("[" * 100_000, "line 1"),
+        ("\n", "holds no responses"),
+        (CLEAN.encode("utf-16"), "Save it as UTF-8"),
+    ],
+    ids=range(8),
+)
+def test_a_bad_file_is_named_by_line_and_leaves_the_old_scores(tmp_path, content, message):
+    before = score(tmp_path, CLEAN)
+    with pytest.raises(UserError, match=message):
+        score(tmp_path, content)
+    assert read_jsonl(tmp_path / "out" / "scores.jsonl") == before
+
+
+def test_users_terms_see_the_other_fields(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "def term(id, **_): return [float(i == 'second') for i in id]"
+    )
+    rows = score(tmp_path, CLEAN, f"+reward.custom.mine={tmp_path}/mine.py:term")
+    assert [row["terms"]["mine"] for row in rows] == [0, 1, 0]
+
+
+def test_real_responses_are_scored_in_order(tmp_path, shared_data):
+    source = shared_data / "responses" / "unlabelled.jsonl"
+    rows = score(tmp_path, source.read_bytes())
+    assert [row["id"] for row in rows] == [row["id"] for row in read_jsonl(source)]

@@ -1,0 +1,130 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+from transformers import AutoModelForImageTextToText
+
+from common.config.load import compose_config
+from common.data.question import Question, render_question
+from common.grading.answer import read_answer
+from common.models.loading import load_codec, load_policy
+from common.models.prompt import Prompt
+from common.sampling.rollout import Group, Response
+from common.tasks.dispatch import run_task
+
+ROOT = Path(__file__).resolve().parents[1]
+SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
+OPTIONS = ("red", "green", "blue", "yellow")
+QUICK = (
+    "model=tiny",
+    "dataset.limit=24",
+    "rollout.questions=3",
+    "rollout.samples=4",
+    "train.steps=2",
+    "train.eval_questions=8",
+)
+
+
+def policy_from(source, *overrides):
+    config = compose_config(["model=tiny", "model.max_pixels=50176", *overrides])
+    codec = load_codec(str(source), config.model, config.prompt.instruction)
+    return load_policy(str(source), codec, config.model)
+
+
+def plain_model(source):
+    """transformers' own model, with none of our attention, packing or head."""
+    return AutoModelForImageTextToText.from_pretrained(source, dtype=torch.float32).eval()
+
+
+def plain_inputs(codec, prompt):
+    content = [{"type": "image"}] * len(prompt.images) + [{"type": "text", "text": prompt.text}]
+    processor = codec.family.processor
+    chat = processor.apply_chat_template(
+        [{"role": "user", "content": content}], add_generation_prompt=True
+    )
+    return processor(text=[chat], images=list(prompt.images) or None, return_tensors="pt")
+
+
+def plain_logprobs(model, policy, examples, temperature=1.0):
+    """The reference: a padded batch with a row and its own images for each response."""
+    codec = policy.codec
+    prompts = [plain_inputs(codec, example.prompt) for example in examples]
+    rows = [
+        torch.cat([inputs["input_ids"][0], torch.tensor(example.ids)])
+        for inputs, example in zip(prompts, examples, strict=True)
+    ]
+    ids = torch.nn.utils.rnn.pad_sequence(rows, True, codec.tokenizer.pad_token_id)
+    mask = torch.arange(ids.size(1)) < torch.tensor([len(row) for row in rows])[:, None]
+    images = [list(example.prompt.images) for example in examples]
+    batch = dict(codec.family.processor.image_processor(images, return_tensors="pt"))
+    if "image_grid_thw" in batch:
+        batch["mm_token_type_ids"] = (ids == codec.family.image_token_id).int()
+    logits = model(input_ids=ids, attention_mask=mask.long(), **batch).logits
+    banned = [*codec.family.vision_token_ids(), *range(len(codec.tokenizer), logits.size(-1))]
+    result = []
+    for row_logits, row, example in zip(logits, rows, examples, strict=True):
+        predicting = row_logits[len(row) - len(example.ids) - 1 : len(row) - 1] / temperature
+        logprobs = predicting.index_fill(1, torch.tensor(banned), -torch.inf).log_softmax(-1)
+        result.append(logprobs.gather(1, torch.tensor(example.ids)[:, None])[:, 0])
+    return result
+
+
+def gradients(model):
+    return {
+        name: weight.grad.clone()
+        for name, weight in model.named_parameters()
+        if weight.grad is not None
+    }
+
+
+def assert_gradients_match(ours, reference, tolerance):
+    difference = torch.cat([(ours[name] - reference[name]).flatten() for name in ours]).double()
+    size = torch.cat([reference[name].flatten() for name in ours]).double().norm()
+    print(
+        f"largest difference {difference.abs().max():.1e}, relative {difference.norm() / size:.1e}"
+    )
+    assert size > 1e-3
+    assert difference.abs().max() < tolerance
+    assert difference.norm() / size < tolerance
+
+
+def noise_image(width, height, seed=0):
+    pixels = np.random.default_rng(seed).integers(0, 256, (height, width, 3), dtype=np.uint8)
+    return Image.fromarray(pixels)
+
+
+def question(name="q", sizes=((56, 56),), text="What colour is it?", gold="B", **fields):
+    images = tuple(noise_image(*size, seed=n) for n, size in enumerate(sizes))
+    return Question(name, text, OPTIONS, gold, images, **fields)
+
+
+def group_of(texts, asked=None):
+    """A group whose token ids are its characters' numbers."""
+    asked = asked or question()
+    responses = [
+        Response(text, read_answer(text, asked.options), tuple(map(ord, text)), (-1.0,) * len(text))
+        for text in texts
+    ]
+    return Group(asked, Prompt(render_question(asked, "Think."), (1, 2), asked.images), responses)
+
+
+def run_here(folder, *overrides):
+    run_task(compose_config([f"output_dir={folder}", *map(str, overrides)]))
+    return folder
+
+
+def run_command(folder, *arguments):
+    command = [sys.executable, str(ROOT / "run.py"), *map(str, arguments)]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
+
+
+def read_jsonl(path):
+    return [json.loads(line) for line in path.read_text().split("\n") if line]
+
+
+def read_summary(folder):
+    return json.loads((folder / "summary.json").read_text())

@@ -1,0 +1,31 @@
+"""Who may import whom."""
+
+import ast
+
+from tests.helpers import ROOT
+
+
+def imports(package):
+    """Pairs of a source file and a module that it imports."""
+    for file in (ROOT / package).rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+            name = file.relative_to(ROOT).as_posix()
+            if isinstance(node, ast.Import):
+                yield from ((name, alias.name) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                yield name, node.module
+
+
+def importers(package, *of):
+    return {file for file, module in imports(package) if module.partition(".")[0] in of}
+
+
+def test_the_reward_methods_only_plug_in():
+    assert importers("scs", "common")
+    assert not importers("common", "scs", "rlrr") and not importers("scs", "rlrr")
+
+
+def test_hydra_stays_in_the_config_and_transformers_in_the_models():
+    for libraries, home in (["hydra", "omegaconf"], "config"), (["transformers"], "models"):
+        files = importers("common", *libraries) | importers("scs", *libraries)
+        assert files and all(file.startswith(f"common/{home}/") for file in files)
