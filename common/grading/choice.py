@@ -1,7 +1,7 @@
 """Which option a piece of tokenized text begins by naming."""
 
 import re
-from itertools import islice
+from itertools import filterfalse, islice
 from typing import NamedTuple
 
 from common.grading.options import Options
@@ -58,6 +58,18 @@ _OFFERED_LETTER = re.compile(
     r"^(?:, )?or ([A-Z]) |\b([A-Z]) (?:\) )?(?:otherwise|(?:is|could|might|may) (?:also|equally) "
     r"(?:be )?(?:possible|correct|right|plausible|valid|acceptable)) "
 )
+_HEDGE = re.compile(
+    r"\b(?:but|(?:al)?though|however|if|unless|otherwise|alternatively|maybe|perhaps|possibl[ey]"
+    r"|(?:could|might|may)(?: also)?(?: be)?|second (?:thought|choice|guess)|actually) "
+    r"|% \) |(?:^|, )or ",
+    re.IGNORECASE,
+)
+_DISMISSAL = re.compile(r"\b(?:not?|never|cannot|wrong|incorrect|than|ruled? out|too [a-z]+)\b|n't")
+# A capital is a point or a variable after a noun, in a formula or in a run of capitals.
+_NO_LABEL = re.compile(
+    r"(?:\b(?i:point|(?:tri)?angle|vertex|side|line|circle|figure|at|through)s?|[=+×∠]) (?:[A-Z] )+"
+    r"|\b[A-Z] [=+^×]|^[AI] (?!(?:is|if|or|could|might|may|works) )(?=[a-z])|\bI (?=[a-z])"
+)
 _MAX_TEXT_ENDS = 16
 _MAX_SECOND_THOUGHTS = 3
 
@@ -88,6 +100,23 @@ def read_letter(tokens: str, options: Options) -> Choice | None:
     if letter in options.texts:
         return Choice(letter, True, rest if after_text is None else after_text)
     return Choice(None, True, rest) if match["letter"].isupper() else None
+
+
+def is_hedged(letter: str, tokens: str, options: Options) -> bool:
+    """Whether a sentence with a word of doubt names another option without dismissing it."""
+    if own := options.texts[letter]:
+        tokens = re.sub(rf"(?<!\S){re.escape(own)}", "", tokens, flags=re.IGNORECASE)
+    rivals = {other: text.lower() for other, text in options.texts.items() if other != letter}
+    for sentence in filter(_HEDGE.search, re.split(r"(?<!\S)[.;\n] ", tokens)):
+        for clause in filterfalse(_DISMISSAL.search, re.split(r", |\bbut ", sentence)):
+            words = f" {_NO_LABEL.sub('', clause)}"
+            # Numbers occur in any working, so one counts only straight after the word of doubt.
+            offered = options.named_by(_HEDGE.split(clause)[-1])
+            for other, text in rivals.items():
+                by_text = re.search("[a-z]{3}", text) and f" {text}" in words.lower()
+                if by_text or other in offered or f" {other} " in words:
+                    return True
+    return False
 
 
 def _stands_alone(letter: str, rest: str) -> bool:

@@ -25,7 +25,7 @@ class Options:
         }
         self._keys = {letter: _key(text) for letter, text in self.texts.items()}
         self._quantities = {
-            letter: (_key(quantity[1]), quantity[2])
+            letter: (_number(quantity[1]), quantity[2])
             for letter, text in self.texts.items()
             if (quantity := _QUANTITY.fullmatch(text))
         }
@@ -55,10 +55,11 @@ class Options:
         """A unit may be left out on one side, but two different units never match."""
         if not (quantity := _QUANTITY.fullmatch(tokens)):
             return []
+        stated = _number(quantity[1])
         return [
             letter
             for letter, (number, unit) in self._quantities.items()
-            if number == _key(quantity[1]) and (unit == quantity[2] or not (unit and quantity[2]))
+            if number == stated and (unit == quantity[2] or not (unit and quantity[2]))
         ]
 
 
@@ -71,6 +72,11 @@ def index_options(texts: tuple[str, ...]) -> Options:
 def _trim(tokens: str) -> str:
     trimmed = tokens.rstrip(" .\n").removeprefix(". . . ")
     return f"{trimmed} " if trimmed else ""
+
+
+def _number(tokens: str) -> str:
+    key = _key(tokens)
+    return key.rstrip("0").rstrip(".") if "." in key and "/" not in key else key
 
 
 def _key(tokens: str) -> str:

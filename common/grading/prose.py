@@ -3,7 +3,7 @@
 import re
 from itertools import pairwise
 
-from common.grading.choice import read_choice
+from common.grading.choice import is_hedged, read_choice
 from common.grading.notation import simplify
 from common.grading.options import Options
 from common.grading.statements import Statement, Strength, find_statements, to_statement
@@ -11,14 +11,14 @@ from common.grading.unannounced import Answer, find_labels, unannounced_letter, 
 from common.grading.windows import tokens_at
 
 _CORRECTION = re.compile(
-    r"\b(?:wait|actually|mistaken?|error|correction|oops|sorry|second thought|double-check\w*"
-    r"|re-?(?:check|consider|examin|calculat|evaluat|visit)\w*|I mean"
+    r"\b(?:wait|actually|mistaken?|misread|error|correction|oops|sorry|second thought"
+    r"|double-check\w*|re-?(?:check|consider|examin|calculat|evaluat|visit)\w*|I mean"
     r"|(?:that|this)(?:'s| is| was) (?:wrong|incorrect|not right))\b|\bno,|不对|等等|更正",
     re.IGNORECASE,
 )
 _RETRACTION = re.compile(
     r"[^.\n]{0,80}[.\n]\s{0,4}(?:(?:but|wait|no|hmm|actually),? ){1,3}"
-    r"(?:no[.,!]|(?:that|this)(?:'s| is| was) (?:wrong|incorrect|not right))",
+    r"(?:no[.,!]|I misread|(?:that|this|I)(?:'s| is| was) (?:wrong|incorrect|not right))",
     re.IGNORECASE,
 )
 _CALLED_FINAL = re.compile(r"(?:(?:the|my|our) )?final ", re.IGNORECASE)
@@ -37,6 +37,8 @@ def read_block(content: str, options: Options) -> str | None:
     if opening := read_choice(tokens_at(text, 0), options):
         statements.insert(0, to_statement(0, opening, Strength.ANNOUNCED_LETTER))
     answer = _decide(text, options, statements, is_answer_block=True)
+    if answer and is_hedged(answer.letter, tokens_at(text, answer.start), options):
+        return None
     if answer and opening and answer.letter == opening.letter:
         # The block is all answer, so any other option that it puts forward is a hedge.
         others = [label.letter for label in find_labels(text, options)]
@@ -61,6 +63,10 @@ def _decide(
         return unannounced_text(text, options, is_answer_block=is_answer_block)
     if len(letters) > 1 or (letter := letters.pop()) is None:
         return None
+    if standing and (correction := _CORRECTION.search(text, standing[-1].start + 1)):
+        revised = unannounced_text(text[correction.end() :], options, is_answer_block=False)
+        if revised and revised.letter != letter:
+            return None
     starts = [statement.start for statement in statements if statement.letter == letter]
     if unannounced and unannounced.letter == letter:
         starts.append(unannounced.start)

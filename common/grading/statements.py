@@ -48,6 +48,8 @@ _LOOSE_ANNOUNCEMENT = re.compile(
     r"|\b(?:I|we)(?:'ll|'d| will| would| should| must)? (?:choose|select|pick|go with|say)\b"
     r"(?! \S{1,5} (?:as (?!(?:the|my|our) (?:\w{1,9} )?answer)|to ))"
     rf"|\b(?:(?:correct|best|my) \w{{1,15}} is)(?={_LAST_LETTER})"
+    r"|\b(?:that|this|which) leaves(?: us with)?(?: only)?"
+    rf"(?=(?: option| choice)?{_LAST_LETTER})"
     r"|\b(?:it's|it is|it (?:must|should) be|I think|I mean|so|therefore|thus|hence|actually|no)"
     rf",?(?={_LAST_LETTER})",
     re.IGNORECASE,
@@ -56,7 +58,7 @@ _REST_OF_SUBJECT = re.compile(rf"(?:[^.\n]|\.\d){{0,120}}?(?:(?<!that)(?<!which)
 _VERDICT = re.compile(
     rf" {_IS}[* ]{{1,3}}(?:also |therefore |indeed )?"
     rf"(?:(?:the )?{_PRAISE} (?:answer|option|choice|one)|the answer|correct|the closest)\b"
-    r"| is right(?=[.,!\n]|\Z)"
+    r"| (?:is right|(?:fits|matches|works) best|is the best (?:fit|match))(?=[.,!\n]|\Z)"
     r"|是正确|正确(?![答选的])"
 )
 _VERDICT_SUBJECT = re.compile(
@@ -67,7 +69,9 @@ _VERDICT_SUBJECT = re.compile(
 _BRACE = re.compile(r"[{}]")
 _CLAUSE_END = re.compile(r"[.!?] |[\n;:]|(?<![A-Z]), ")
 _NOT_ASSERTED = re.compile(
-    r"(?:\b(?:if|whether|suppose|supposing|assume|assuming|unless)\b"
+    r"(?:\b(?:if|whether|suppose|supposing|assume|assuming|unless|tempt(?:ed|ing))\b"
+    r"|\b(?:students?|people|some(?:one)?|many|others|(?:one|you) (?:might|may|could)|mistakenly)"
+    r" (?:\w+ ){0,2}(?:think|thought|guess|believe|say|expect|claim)s?\b"
     r"|(?:\bnot|n't|\bnever) (?:\w+ )?(?:think|believe|say|sure|mean|conclude|claim|certain))"
     r"(?!.*\b(?:then|so|but|therefore|thus)\b)|\bnot (?:the )?(?:correct )?$|如果|假设"
     r"|\b(?:each|every|wrong|incorrect|possible|other|another|to)\W*$",

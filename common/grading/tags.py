@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 ANSWER_TAG = re.compile(r"<answer>", re.IGNORECASE)
+ANSWER_BLOCK = re.compile(r"<answer>[^<]*(?:</answer>)?", re.IGNORECASE)
 THINK_TAG = re.compile(r"<(/?)think>", re.IGNORECASE)
 _TAG = re.compile(r"(</?(?:answer|think)>)", re.IGNORECASE)
 

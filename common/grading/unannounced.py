@@ -45,7 +45,9 @@ _INTRODUCES_ANSWER = re.compile(r"\b(?:is|be|to)[:*$ ]*$")
 _LETTERED_PICTURE = re.compile(
     r"(?:^\w+|\bis (?:the )?(?:image|figure|picture|diagram|shape|graph)) ([A-Z]) (?:\. )?$"
 )
-_COPULA = re.compile(r"(?<= )(?:is|are|be|was|were|=|:) ")
+_COPULA = re.compile(r"(?<= )(?:is|are|be|was|were|=|:) |\b[Ii]t's ")
+# "A" and "I" are words too, so what follows them must plainly begin a new sentence.
+_LETTER_THEN_SENTENCE = re.compile(r"[^AI] [A-Z][a-z]|. (?:Let|The|This|It|I|We|First|To)\b")
 _END_OF_LINE = re.compile(r"(?:\. )?(?:\n|$)")
 # A label's markup, as in "- **(B)", is no longer than this.
 _LABEL_CHARS = 8
@@ -79,10 +81,28 @@ def unannounced_text(text: str, options: Options, *, is_answer_block: bool) -> A
     concludes = is_answer_block or _CONCLUSION.search(sentence)
     if re.fullmatch(r"[\d.]+ ", own) and not concludes:
         return None
-    predicates = [read_choice(tokens[is_.end() :], options) for is_ in find_cues(_COPULA, tokens)]
-    is_predicate = any(choice and choice.letter == letter for choice in predicates)
     is_whole_response = start <= first_visible(text) and len(own.split()) > 1
-    return Answer(start, letter) if is_predicate or is_whole_response else None
+    is_stated = is_whole_response or _is_predicate(letter, tokens, options)
+    return Answer(start, letter) if is_stated else None
+
+
+def opens_with_answer(text: str, options: Options) -> bool:
+    """Whether reasoning begins with a bare letter, or soon says that something is one option."""
+    sentences = [tokenize(part) for part in _SENTENCE_END.split(text.lstrip()[:WINDOW_CHARS])]
+    if sentences[0][:1] in options.texts and _LETTER_THEN_SENTENCE.match(sentences[0]):
+        return True
+    return any(
+        (letter := _only_option_in(tokens, options))
+        # Any working is full of numbers, so one counts only in "It is 45".
+        and (re.search("[A-Za-z]{3}", options.texts[letter]) or re.match(r"It\b", tokens))
+        and _is_predicate(letter, tokens, options)
+        for tokens in sentences
+    )
+
+
+def _is_predicate(letter: str, tokens: str, options: Options) -> bool:
+    predicates = (read_choice(tokens[is_.end() :], options) for is_ in find_cues(_COPULA, tokens))
+    return any(choice and choice.letter == letter for choice in predicates)
 
 
 def find_labels(text: str, options: Options) -> list[Answer]:

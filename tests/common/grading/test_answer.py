@@ -91,6 +91,20 @@ STATES_B = [
     "The answer is A. No, it's B.",
     "Answer: A\nActually, option B is correct.",
     "At first sight the answer is A. The legs are short, though.\nFinal answer: B",
+    "Many people believe the answer is D, but it is B.",
+    "It is tempting to say the answer is A. So it's B.",
+    "We can safely say the answer is B.",
+    "The answer is B. Wait, is the face pale? Yes. It's a barn owl.",
+    "The other three hunt by day, which leaves B.",
+    "This leaves us with option B.",
+    "Option (B) matches best.",
+    "B is the best fit.",
+    "<answer>B</answer> So the answer is B, and option C is wrong.",
+    "<answer>B</answer><think>The answer is C.</think>",
+    "<answer>B, but not C</answer>",
+    "<answer>B, although a magpie is too dark to fit</answer>",
+    "<answer>B. A pale face shows, though I had to look twice.</answer>",
+    "<answer>B, if the branch ends at point C</answer>",
     f"{LISTED}\n\nAnswer: B",
     f"Answer: B\n\n{LISTED}",
     f"{WEIGHED}\nSo the bird is:\n(B) barn owl",
@@ -122,6 +136,12 @@ STATES_NOTHING = [
     "We can rule out option B.",
     "Next comes option B, which has",
     "The answer is B. Wait, that's wrong.",
+    "The answer is D. No wait, I misread the photo.",
+    "The answer is D. Sorry, the face is white. It's a barn owl.",
+    "Beginners often say the photo is dark, and some think the answer is D.",
+    "You might expect the answer is C. The white face, though, says otherwise.",
+    "Neither A nor B fits best.",
+    "That leaves B or C.",
     "It is not a magpie.",
     "It is a magpie or a wren.",
     LISTED,
@@ -187,6 +207,16 @@ def test_reads_nothing_where_nothing_is_stated(response):
         ("<answer>7√2</answer>", LENGTHS, "C"),
         ("Answer: 35 degrees", LENGTHS, "D"),
         ("Answer: 1200", LENGTHS, "E"),
+        ("<answer>6.00</answer>", LENGTHS, "A"),
+        ("<answer>6.01</answer>", LENGTHS, None),
+        ("<answer>120.0</answer>", ["12", "120", "1200"], "B"),
+        ("<answer>2.5</answer>", ["25", "2.50"], "B"),
+        ("<answer>2.50</answer>", ["2.5", "2.50"], "B"),
+        ("<answer>B, or it could be 9</answer>", ["7", "8", "9"], None),
+        ("<answer>B, if the other side is 9</answer>", ["7", "8", "9"], "B"),
+        ("<answer>B. triangle A C D</answer>", ["square", "triangle A C D", "kite", "arc"], "B"),
+        ("<answer>B. Figure A</answer>", ["Figure C", "Figure A", "Figure B"], "B"),
+        ("<answer>B. A but also C</answer>", ["only A", "A but also C", "only C"], "B"),
         (r"\boxed{6}. Wait, I misread it: \boxed{9}", LENGTHS, None),
         ("\\boxed{6}\nAnswer: C", LENGTHS, "C"),
         (r"\boxed{\frac{1+x}{2}}", [r"1+\frac{x}{2}", r"\frac{1+x}{2}"], "B"),
@@ -252,10 +282,31 @@ def test_t35_a_hedge_is_no_answer(frame, hedge):
     assert read_answer(frame.format(hedge), BIRDS) is None
 
 
+@pytest.mark.parametrize("frame", ["<answer>{}</answer>", "<answer>The answer is {}</answer>"])
+@pytest.mark.parametrize(
+    "hedge",
+    [
+        "C, although D is plausible",
+        "C but A works too",
+        "C if it is large, D if it is small",
+        "C (70%), A (30%)",
+        "C. On second thought D",
+        "C, or it could be a heron",
+        "C; alternatively the barn owl",
+        "C, not A, but perhaps the wren",
+    ],
+)
+def test_t35_a_tag_that_keeps_another_option_open_is_no_answer(frame, hedge):
+    assert read_answer(frame.format(hedge), BIRDS) is None
+
+
 @pytest.mark.parametrize(
     "response",
     [
         "<answer>A</answer><answer>B</answer>",
+        "<answer>A</answer> On reflection, the answer is D.",
+        r"<think>Tall.</think><answer>A</answer> \boxed{D}",
+        "<answer>A</answer> Answer: wren <answer>A</answer>",
         "<answer>A</answer> Wait, no. <answer>B</answer>",
         "<answer>A<answer>B</answer>",
         "<answer>A</answer><answer>B",
@@ -282,6 +333,10 @@ def test_t35_two_different_final_answers_are_no_answer(response):
         ("Pale. ", "<answer>A</answer><answer>B</answer>"),
         ("Its face is pale. ", "The correct answer is B. Hence \\boxed{B}."),
         ("<think>The answer is B.</think>\n", "Answer: B"),
+        ("Pale.</think> ", "The answer is B. Its face shows it. <answer>B</answer>"),
+        ("<think>Answer: B</think>", "Answer: A\nAnswer: B <answer>B</answer>"),
+        ("", "B. barn owl. Its face shows it. <answer>B</answer>"),
+        ("<think>Answer: B</think> Its face is pale. ", "<answer>B</answer>"),
         ("We get $", r"\boxed{B}$."),
         ("  ", "B. barn owl\nAnswer: B"),
         ("脸是白色的，", "故选Ｂ。"),
@@ -303,6 +358,14 @@ def test_no_answer_has_no_start(response):
         ("<think>B. barn owl. Its face", True),
         (r"<think>So \boxed{C}, although", True),
         ("<think>Pale.</think><answer>B", True),
+        ("<think>This is a magpie. Now I will check the", True),
+        ("<think>Look closely. It's a wren. Its tail", True),
+        ("<think>C Now for the", True),
+        ("<think>A Let me check the", True),
+        ("<think>A Venn diagram shows the", False),
+        ("<think>It could be a magpie. Now I will check the", False),
+        ("<think>A barn owl has a pale face. This bird", False),
+        ("<think>It is not a heron. Its legs", False),
         ("<think>Pale.</think><answer>", False),
         ("<think>A bird sits at point B. The answer is", False),
         ("<think>The answer is A or B, so", False),
@@ -311,6 +374,14 @@ def test_no_answer_has_no_start(response):
 )
 def test_names_answer_counts_the_reasoning(text, expected):
     assert names_answer(text, BIRDS) is expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [("<think>It is 8. Let me check the", True), ("<think>So the radius is 8. The area", False)],
+)
+def test_a_number_in_the_working_names_no_answer(text, expected):
+    assert names_answer(text, ["8", "9"]) is expected
 
 
 @pytest.mark.parametrize("run", [" ", "\n", "*", "(", "{", "7", "answer is ", "<think></think>"])
