@@ -2,7 +2,7 @@ PYTHON ?= python3.11
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
 
-.PHONY: run setup test lint
+.PHONY: run setup test test-gpu lint
 
 run: .venv/has-training
 	$(BIN)/python run.py $(ARGS)
@@ -17,6 +17,9 @@ lint: setup
 test: lint
 	$(BIN)/python -m pytest $(ARGS)
 
+test-gpu: setup
+	FAITHFUL_RL_TEST_GPU=1 $(BIN)/python -m pytest tests/gpu $(ARGS)
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
@@ -24,6 +27,7 @@ $(BIN)/python:
 	$(INSTALL) .
 	touch $@
 
-.venv/has-extras: pyproject.toml constraints.txt | $(BIN)/python
+.venv/has-extras: pyproject.toml constraints.txt tests/vllm_cpu/build.sh | $(BIN)/python
 	$(INSTALL) '.[deepspeed,vllm,dev]'
+	$(BIN)/python -c 'import torch; exit(not torch.cuda.is_available())' || tests/vllm_cpu/build.sh .venv
 	touch $@ .venv/has-training

@@ -1,5 +1,14 @@
-"""The one exception that reaches the user as a message instead of a traceback."""
+"""The exceptions that reach the user as a message instead of a traceback."""
 
 
 class UserError(Exception):
     """Something the user can put right. The text names the cause and the way out."""
+
+
+class Stopped(KeyboardInterrupt):
+    """A signal ended the run. As a KeyboardInterrupt, it ends a multirun too."""
+
+    def __init__(self, message: str, signal_number: int) -> None:
+        super().__init__(message, signal_number)
+        self.message = message
+        self.signal_number = signal_number

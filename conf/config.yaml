@@ -21,9 +21,13 @@ input: null
 
 model:
   dtype: float32
-  max_pixels: 501760  # 640 * 28 * 28
+  # 640 * 28 * 28, unless the model is one of our own and was trained at another size.
+  max_pixels: ${trained_max_pixels:${model.name},501760}
   freeze_vision: false
   gradient_checkpointing: false
+  lora:
+    rank: 0
+    alpha: null
 
 rollout:
   questions: 8

@@ -1,12 +1,16 @@
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
-os.environ.update(WANDB_MODE="offline", HF_HUB_DISABLE_TELEMETRY="1", DO_NOT_TRACK="1")
+os.environ.update(
+    WANDB_MODE="offline", HF_HUB_DISABLE_TELEMETRY="1", DO_NOT_TRACK="1", VLLM_NO_USAGE_STATS="1"
+)
 # The tolerances and exact comparisons here are those of float32 on a CPU.
-os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+if not os.environ.get("FAITHFUL_RL_TEST_GPU"):
+    os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
 pytest.register_assert_rewrite("tests.helpers")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -46,15 +50,43 @@ def warm_tiny(tmp_path_factory):
     return run_here(folder, "model=tiny", "train.steps=0", "train.eval_every=0") / "final"
 
 
-@pytest.fixture(scope="session")
-def smolvlm():
+def skip_outside_ci(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def download(name):
     from huggingface_hub import snapshot_download
 
-    from tests.helpers import SMOLVLM
-
     try:
-        return snapshot_download(SMOLVLM, allow_patterns=["*.json", "*.txt", "*.safetensors"])
+        return snapshot_download(name, allow_patterns=["*.json", "*.txt", "*.safetensors"])
     except OSError as error:
-        if os.environ.get("CI"):
-            raise
-        pytest.skip(f"{SMOLVLM} cannot be downloaded: {error}")
+        skip_outside_ci(f"{name} cannot be downloaded: {error}")
+
+
+@pytest.fixture(scope="session")
+def smolvlm():
+    return download("HuggingFaceTB/SmolVLM-256M-Instruct")
+
+
+@pytest.fixture(scope="session")
+def smollm2():
+    return download("HuggingFaceTB/SmolLM2-135M-Instruct")
+
+
+@pytest.fixture(scope="session")
+def internvl(tmp_path_factory):
+    from tests.families import save_family
+
+    return save_family("internvl", tmp_path_factory.mktemp("internvl"))
+
+
+@pytest.fixture(scope="session")
+def deepspeed_installed():
+    if not find_spec("deepspeed"):
+        skip_outside_ci("DeepSpeed is installed on Linux only")
+
+
+@pytest.fixture(scope="session")
+def vllm_installed():
+    if not find_spec("vllm_cpu_plugin"):
+        skip_outside_ci("vLLM's CPU kernels are built only on Linux with AVX2, g++ and no GPU")

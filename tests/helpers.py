@@ -6,18 +6,17 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image
-from transformers import AutoModelForImageTextToText
+from transformers import AutoConfig
 
 from common.config.load import compose_config
 from common.data.question import Question, render_question
 from common.grading.answer import read_answer
-from common.models.loading import load_codec, load_policy
+from common.models.loading import FAMILIES, load_codec, load_policy
 from common.models.prompt import Prompt
 from common.sampling.rollout import Group, Response
 from common.tasks.dispatch import run_task
 
 ROOT = Path(__file__).resolve().parents[1]
-SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 OPTIONS = ("red", "green", "blue", "yellow")
 QUICK = (
     "model=tiny",
@@ -37,16 +36,16 @@ def policy_from(source, *overrides):
 
 def plain_model(source):
     """transformers' own model, with none of our attention, packing or head."""
-    return AutoModelForImageTextToText.from_pretrained(source, dtype=torch.float32).eval()
+    model_class = FAMILIES[AutoConfig.from_pretrained(source).model_type].model_class
+    return model_class.from_pretrained(source, dtype=torch.float32).eval()
 
 
 def plain_inputs(codec, prompt):
-    content = [{"type": "image"}] * len(prompt.images) + [{"type": "text", "text": prompt.text}]
-    processor = codec.family.processor
-    chat = processor.apply_chat_template(
-        [{"role": "user", "content": content}], add_generation_prompt=True
-    )
-    return processor(text=[chat], images=list(prompt.images) or None, return_tensors="pt")
+    family = codec.family
+    turn = {"role": "user", "content": family.user_turn(prompt.text, len(prompt.images))}
+    chat = family.processor.apply_chat_template([turn], add_generation_prompt=True, tokenize=False)
+    images = {"images": list(prompt.images)} if prompt.images else {}
+    return family.processor(text=[chat], **images, return_tensors="pt")
 
 
 def plain_logprobs(model, policy, examples, temperature=1.0):
@@ -60,7 +59,10 @@ def plain_logprobs(model, policy, examples, temperature=1.0):
     ids = torch.nn.utils.rnn.pad_sequence(rows, True, codec.tokenizer.pad_token_id)
     mask = torch.arange(ids.size(1)) < torch.tensor([len(row) for row in rows])[:, None]
     images = [list(example.prompt.images) for example in examples]
-    batch = dict(codec.family.processor.image_processor(images, return_tensors="pt"))
+    batch = {}
+    if any(images):
+        batch.update(codec.family.processor.image_processor(images, return_tensors="pt"))
+        batch.pop("num_patches", None)
     if "image_grid_thw" in batch:
         batch["mm_token_type_ids"] = (ids == codec.family.image_token_id).int()
     logits = model(input_ids=ids, attention_mask=mask.long(), **batch).logits
@@ -68,7 +70,9 @@ def plain_logprobs(model, policy, examples, temperature=1.0):
     result = []
     for row_logits, row, example in zip(logits, rows, examples, strict=True):
         predicting = row_logits[len(row) - len(example.ids) - 1 : len(row) - 1] / temperature
-        logprobs = predicting.index_fill(1, torch.tensor(banned), -torch.inf).log_softmax(-1)
+        logprobs = predicting.index_fill(
+            1, torch.tensor(banned, dtype=torch.long), -torch.inf
+        ).log_softmax(-1)
         result.append(logprobs.gather(1, torch.tensor(example.ids)[:, None])[:, 0])
     return result
 
@@ -128,3 +132,13 @@ def read_jsonl(path):
 
 def read_summary(folder):
     return json.loads((folder / "summary.json").read_text())
+
+
+def untimed(run):
+    lines = read_jsonl(run / "metrics.jsonl")
+    return [{k: v for k, v in line.items() if not k.startswith("time/")} for line in lines]
+
+
+def reward_by_ids(completion_ids, **_):
+    """Varies within a group even where no response has an answer."""
+    return [sum(ids) % 101 / 100 for ids in completion_ids]

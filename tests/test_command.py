@@ -35,7 +35,7 @@ def test_what_needs_no_model_does_not_import_torch(tmp_path, monkeypatch, argume
     done = run_command(tmp_path, *arguments.split())
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "hydra" in imported and not imported & {"torch", "transformers"}
-    assert "Traceback" not in done.stderr
+    assert done.returncode == (arguments in ("rollout.samples=1", "+reward.custom.mine=no.py:f"))
 
 
 def test_the_papers_experiment_composes_with_its_own_groups(tmp_path):

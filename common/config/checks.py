@@ -1,10 +1,12 @@
 """Settings that have the right types and still cannot work."""
 
+import os
 from collections.abc import Iterator
+from importlib.util import find_spec
 from pathlib import Path
 from typing import get_args
 
-from common.config.schema import Config, DatasetConfig, RewardConfig, ShapesSplit
+from common.config.schema import Config, DatasetConfig, ParallelConfig, RewardConfig, ShapesSplit
 
 METHOD_TERMS = ("accuracy", "format", "consistency", "patterns", "alignment", "redundancy")
 
@@ -16,14 +18,36 @@ def find_problems(config: Config) -> Iterator[str]:
         return
     if config.input is not None:
         yield f"input={config.input} is not read by training. Add task=score, or use dataset.path."
-    if config.engine.name != "transformers":
-        yield f"engine={config.engine.name} is not in this release. Use engine=transformers."
-    if config.parallel.name != "single":
-        yield f"parallel={config.parallel.name} is not in this release. Use parallel=single."
+    yield from _missing_extras(config)
+    yield from _parallel_problems(config.parallel)
     yield from _model_problems(config.model.name)
     yield from _dataset_problems(config.dataset)
     if not config.algorithm.supervised:
         yield from _rollout_problems(config)
+
+
+def _missing_extras(config: Config) -> Iterator[str]:
+    for is_needed, setting, extra in (
+        (config.engine.name == "vllm", "engine=vllm", "vllm"),
+        (config.parallel.name != "single", f"parallel={config.parallel.name}", "deepspeed"),
+    ):
+        if is_needed and find_spec(extra) is None:
+            yield (
+                f"{setting} needs the `{extra}` extra. In the checkout, run `make setup` or "
+                f"`pip install '.[{extra}]'`."
+            )
+
+
+def _parallel_problems(parallel: ParallelConfig) -> Iterator[str]:
+    under_torchrun = "LOCAL_RANK" in os.environ
+    started = int(os.environ.get("LOCAL_WORLD_SIZE", parallel.workers or 1))
+    if parallel.name == "single":
+        if (parallel.workers or 1) > 1 or parallel.offload_optimizer:
+            yield "parallel.workers and .offload_optimizer need parallel=zero2 or parallel=zero3."
+        if under_torchrun and int(os.environ.get("WORLD_SIZE", 1)) > 1:
+            yield "torchrun started several workers. Add parallel=zero2 or parallel=zero3."
+    elif under_torchrun and parallel.workers not in (None, started):
+        yield f"parallel.workers={parallel.workers}, but torchrun started {started}. Leave it out."
 
 
 def _input_problems(path: str | None) -> Iterator[str]:
@@ -52,6 +76,7 @@ def _model_problems(name: str) -> Iterator[str]:
     path = Path(name).expanduser()
     # A hub id is OWNER/NAME, so anything else with a slash can only mean a folder.
     is_local = path.exists() or name.startswith((".", "/", "~")) or name.count("/") > 1
+    is_local |= (path.parent / "config.yaml").is_file()
     if name != "tiny" and is_local and not (path / "config.json").is_file():
         yield (
             f"model.name={name} is not a folder with a config.json. "
@@ -94,6 +119,8 @@ def _rollout_problems(config: Config) -> Iterator[str]:
             "rollout.questions=1 with rollout.samples=1 is one response per step, "
             "whose reward whitening removes. Raise either."
         )
+    if config.engine.name == "vllm" and not 0.01 <= rollout.temperature <= 2:
+        yield f"rollout.temperature={rollout.temperature} is outside vLLM's range. Use 0.01 to 2."
     if rollout.min_new_tokens > rollout.max_new_tokens:
         yield (
             f"rollout.min_new_tokens={rollout.min_new_tokens} is above "

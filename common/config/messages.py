@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from common.config.checks import METHOD_TERMS
 from common.config.keys import schema_keys
-from common.errors import UserError
+from common.errors import Stopped, UserError
 
 WANTS_TRACEBACK = os.environ.get("HYDRA_FULL_ERROR") == "1"
 
@@ -30,6 +30,9 @@ def clear_errors() -> Iterator[None]:
         if WANTS_TRACEBACK:
             raise
         sys.exit(f"Error: {_describe(error)}")
+    except Stopped as stopped:
+        print(stopped.message, file=sys.stderr)
+        sys.exit(128 + stopped.signal_number)
     except KeyboardInterrupt:
         print("\nInterrupted. The same command goes on from the last checkpoint.", file=sys.stderr)
         sys.exit(130)
@@ -49,6 +52,8 @@ def describe_invalid(error: ValidationError) -> str:
             problem = _unknown_key(key)
         elif fault["type"] == "missing":
             problem = f"{key} is missing. Give it a value."
+        elif fault["type"] == "tuple_type":
+            problem = f"{key} is a list. Write {key}=[{fault['input']}]."
         elif fault["type"] == "dataclass_type":
             problem = f"{key}={fault['input']} replaces a whole section. Set {key}.KEY=VALUE."
         else:
@@ -64,9 +69,11 @@ def _describe(error: Exception) -> str:
     text = str(error).strip()
     if isinstance(error, UserError):
         return text
-    if isinstance(error, MissingConfigException) and error.missing_cfg_file and error.options:
-        group, _, choice = error.missing_cfg_file.rpartition("/")
-        return f"{group}={choice} does not exist. Choose from {', '.join(error.options)}."
+    if isinstance(error, MissingConfigException) and error.missing_cfg_file:
+        group, _, choice = error.missing_cfg_file.partition("/")
+        by_name = f" For a hub id or a folder, use model.name={choice}." * (group == "model")
+        choices = f" Choose from {', '.join(error.options)}." if error.options else ""
+        return f"{group}={choice} does not exist.{choices}{by_name}"
     if isinstance(error, OverrideParseException):
         return (
             f"{error.override} cannot be read as KEY=VALUE. Quote a value that holds "

@@ -3,10 +3,13 @@
 import hashlib
 import re
 from collections.abc import Iterable
+from pathlib import Path
 
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import OmegaConf
+
+from common.tracking.formats import MODEL_NOTE, read_versioned
 
 MAX_SLUG_LENGTH = 120
 
@@ -40,6 +43,11 @@ def if_equal(left: object, right: object, then: object, otherwise: object) -> ob
     return then if left == right else otherwise
 
 
+def trained_max_pixels(model: object, otherwise: int) -> int:
+    note = Path(str(model)).expanduser() / MODEL_NOTE
+    return int(read_versioned(note)["max_pixels"]) if note.is_file() else otherwise
+
+
 def register_resolvers() -> None:
-    for resolver in (default_output_dir, multiply, if_equal):
+    for resolver in (default_output_dir, multiply, if_equal, trained_max_pixels):
         OmegaConf.register_new_resolver(resolver.__name__, resolver, replace=True)

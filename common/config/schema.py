@@ -66,12 +66,19 @@ class RewardConfig(Section):
 
 
 @dataclass(frozen=True)
+class LoraConfig(Section):
+    rank: NonNegativeInt
+    alpha: PositiveFloat | None
+
+
+@dataclass(frozen=True)
 class ModelConfig(Section):
     name: Text
     dtype: Literal["float32", "bfloat16"]
     max_pixels: Annotated[int, Field(ge=56 * 56)]
     freeze_vision: bool
     gradient_checkpointing: bool
+    lora: LoraConfig
 
 
 @dataclass(frozen=True)
@@ -100,11 +107,15 @@ class PromptConfig(Section):
 class EngineConfig(Section):
     name: Literal["transformers", "vllm"]
     batch_tokens: PositiveInt
+    gpu_share: Annotated[float, Field(gt=0, lt=1)] = 0.5
+    """Only vLLM reads this."""
 
 
 @dataclass(frozen=True)
 class ParallelConfig(Section):
-    name: Literal["single", "zero3"]
+    name: Literal["single", "zero2", "zero3"]
+    workers: PositiveInt | None
+    offload_optimizer: bool
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The training and validation questions that a config asks for."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,9 +19,10 @@ class Dataset:
     validation: list[Question]
     skipped: list[Skipped]
 
-    def screen(self, find_fault: Callable[[Question], str | None]) -> "Dataset":
-        """Move the questions that have a fault to `skipped`."""
-        faults = {q.id: fault for q in self.train + self.validation if (fault := find_fault(q))}
+    def without(self, found: Sequence[str | None]) -> "Dataset":
+        """Moves questions to `skipped`, given a fault or None for each of train + validation."""
+        questions = self.train + self.validation
+        faults = {q.id: fault for q, fault in zip(questions, found, strict=True) if fault}
         return Dataset(
             [question for question in self.train if question.id not in faults],
             [question for question in self.validation if question.id not in faults],

@@ -1,5 +1,6 @@
 """A multiple-choice question, whatever its source."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from string import ascii_uppercase as LETTERS
@@ -38,7 +39,13 @@ def parse_options(options: object) -> tuple[str, ...]:
         raise ValueError('the options must be a list of texts, such as ["3", "4"]')
     if not 2 <= len(options) <= len(LETTERS):
         raise ValueError(f"a question needs 2 to {len(LETTERS)} options, not {len(options)}")
-    return tuple(str(text) for text in options)
+    texts = [str(text) for text in options]
+    labelled = [
+        re.fullmatch(rf"\(?{letter}[.):]\s+(\S.*)", text, re.DOTALL)
+        for letter, text in zip(LETTERS, texts, strict=False)
+    ]
+    # Only letters that run through all the options are labels. "A. Lincoln" alone is a name.
+    return tuple(match[1] for match in labelled if match) if all(labelled) else tuple(texts)
 
 
 def parse_gold(gold: object, options: tuple[str, ...]) -> str:
@@ -49,12 +56,17 @@ def parse_gold(gold: object, options: tuple[str, ...]) -> str:
             f"the gold answer {gold!r} is not text, and a number could count from 0 or from 1. "
             "Give the option's letter"
         )
-    if (letter := gold.strip().strip("().").upper()) in letters:
-        return letter
-    named = [letters[i] for i, text in enumerate(options) if text.strip() == gold.strip()]
-    if len(named) != 1:
+    if gold.strip() in letters:
+        return gold.strip()
+    named = {letters[i] for i, text in enumerate(options) if text.strip() == gold.strip()}
+    named |= {gold.strip().strip("().").upper()} & set(letters)
+    if len(named) > 1:
+        raise ValueError(
+            f"the gold answer {gold!r} could be {' or '.join(sorted(named))}. Give its capital"
+        )
+    if not named:
         raise ValueError(
             f"the gold answer {gold!r} is neither a letter from A to {letters[-1]} "
-            "nor the text of exactly one option"
+            "nor an option's text"
         )
-    return named[0]
+    return named.pop()

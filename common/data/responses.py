@@ -39,13 +39,19 @@ def _parse(row: object, place: str) -> tuple[Question, str]:
     for key in ("question", "rationale"):
         if not isinstance(row.get(key), str | None):
             raise ValueError(f"`{key}` must be text")
-    options, gold = parse_options(row.get("options")), row.get("gold")
+    if "options" not in row:
+        raise ValueError("`options` is missing")
+    options, gold = parse_options(row["options"]), row.get("gold")
+    # Beside `gold`, as in a run's rollouts, `answer` is the response's and not the right one.
+    reserved = {*FIELDS, "answer"} if "gold" in row else FIELDS
     question = Question(
-        id=str(row.get("id", row.get("question_id", place))),
+        id=next(
+            (str(row[key]) for key in ("id", "question_id") if row.get(key) is not None), place
+        ),
         text=row.get("question") or "",
         options=options,
         gold=None if gold in (None, "") else parse_gold(gold, options),
         rationale=row.get("rationale"),
-        columns={key: value for key, value in row.items() if key not in FIELDS},
+        columns={key: value for key, value in row.items() if key not in reserved},
     )
     return question, row["response"]

@@ -18,7 +18,7 @@ class Codec:
         self.family = family
         self.instruction = instruction
         self.stop_ids = stop_ids
-        self.tokenizer = family.processor.tokenizer
+        self.tokenizer = family.tokenizer
         self._control_tokens = [
             token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special
         ]
@@ -27,7 +27,7 @@ class Codec:
         text = render_question(question, self.instruction)
         self._check_is_plain(text + (question.rationale or ""))
         images = []
-        for source in question.images:
+        for source in question.images if self.family.sees_images else ():
             try:
                 images.append(load_image(source, self.family.max_pixels))
             except IMAGE_ERRORS as error:
@@ -54,9 +54,9 @@ class Codec:
 
     def chat_ids(self, text: str, images: int) -> TokenIds:
         """The chat up to the model's turn, with a single placeholder for each image."""
-        content = [{"type": "image"}] * images + [{"type": "text", "text": text}]
+        content = self.family.user_turn(text, images)
         chat = self.family.processor.apply_chat_template(
-            [{"role": "user", "content": content}], add_generation_prompt=True
+            [{"role": "user", "content": content}], add_generation_prompt=True, tokenize=False
         )
         return self.encode(chat)
 

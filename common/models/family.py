@@ -2,21 +2,32 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from PIL.Image import Image
 from torch import Tensor, nn
+from transformers import AutoModelForImageTextToText, AutoProcessor
 
+from common.models.attention import ATTENTION_NAME
 from common.models.prompt import Prompt
 
 
 class Family(ABC):
+    model_class: ClassVar[Any] = AutoModelForImageTextToText
+    processor_class: ClassVar[Any] = AutoProcessor
+    attention: ClassVar[object] = {"text_config": ATTENTION_NAME}
+
     def __init__(self, processor: Any, max_pixels: int) -> None:
-        """Adjusts the processor in place, so that a saved model carries these settings."""
+        """Adjusts the processor in place, so that a saved model and vLLM get these settings."""
         self.processor = processor
+        self.tokenizer = getattr(processor, "tokenizer", processor)
         self.max_pixels = max_pixels
-        self.image_token_id: int = processor.image_token_id
+        self.image_token_id: int | None = getattr(processor, "image_token_id", None)
+
+    @property
+    def sees_images(self) -> bool:
+        return self.image_token_id is not None
 
     @abstractmethod
     def vision_token_ids(self) -> set[int]:
@@ -33,6 +44,9 @@ class Family(ABC):
     @abstractmethod
     def encode(self, model: Any, images: Sequence[Image]) -> list[Tensor]:
         """For each image, its embeddings: [tokens, width]."""
+
+    def user_turn(self, text: str, images: int) -> object:
+        return [{"type": "image"}] * images + [{"type": "text", "text": text}]
 
     def positions(self, model: Any, prompt: Prompt) -> Tensor:
         """Rotary positions, shaped as the language model takes a batch of one: [..., 1, tokens]."""

@@ -16,13 +16,16 @@ MAX_LOGITS = 1 << 24  # 64 MB in float32
 
 class Head(nn.Module):
     def __init__(
-        self, weight_VW: nn.Parameter, banned_ids: Collection[int], stop_ids: Collection[int]
+        self, projection: nn.Linear, banned_ids: Collection[int], stop_ids: Collection[int]
     ) -> None:
         super().__init__()
-        self.weight = weight_VW
-        self.chunk_tokens = max(1, MAX_LOGITS // len(weight_VW))
-        self._banned = torch.tensor(sorted(banned_ids), dtype=torch.long, device=weight_VW.device)
-        self._stops = torch.tensor(sorted(stop_ids), dtype=torch.long, device=weight_VW.device)
+        # The weight and not the layer: ZeRO-3 gathers once for each module call, and workers
+        # have different numbers of chunks.
+        self.weight = projection.weight
+        self.chunk_tokens = max(1, MAX_LOGITS // projection.out_features)
+        device = self.weight.device
+        self._banned = torch.tensor(sorted(banned_ids), dtype=torch.long, device=device)
+        self._stops = torch.tensor(sorted(stop_ids), dtype=torch.long, device=device)
 
     def distribution(self, hidden_NW: Tensor, offset_N: Tensor, decoding: Decoding) -> Tensor:
         """Log-probs [N, V] for the tokens at these offsets in their responses."""

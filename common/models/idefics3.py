@@ -21,7 +21,7 @@ class Idefics3(Family):
         processor = self.processor
         frames = {processor.fake_image_token_id, processor.global_image_token_id}
         tiles = set(processor.row_col_ids) - {processor.tokenizer.unk_token_id, None}
-        return {self.image_token_id, *frames, *tiles}
+        return {processor.image_token_id, *frames, *tiles}
 
     def expand_placeholder(self, image: Image) -> list[int]:
         text = self.processor.replace_image_token({"rows": [[0]], "cols": [[0]]}, 0)

@@ -1,28 +1,39 @@
 """Models from the hub or a folder, and back into a folder."""
 
+import copy
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError
-from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor, GenerationConfig
+from torch import Tensor
+from transformers import AutoConfig, GenerationConfig
 from transformers.modeling_layers import GradientCheckpointingLayer
 from transformers.utils import logging
 
 from common.config.schema import ModelConfig
 from common.errors import UserError
-from common.models.attention import ATTENTION_NAME
 from common.models.codec import Codec
 from common.models.family import Family
 from common.models.features import FeatureCache
 from common.models.idefics3 import Idefics3
+from common.models.internvl import InternVL
 from common.models.policy import Policy
 from common.models.qwen2_5_vl import Qwen25VL
+from common.models.text_only import TextOnly
 from common.models.tiny import save_tiny
 
-FAMILIES: dict[str, type[Family]] = {"idefics3": Idefics3, "qwen2_5_vl": Qwen25VL}
+FAMILIES: dict[str, type[Family]] = {
+    "idefics3": Idefics3,
+    "internvl": InternVL,
+    "qwen2_5_vl": Qwen25VL,
+    "llama": TextOnly,
+    "qwen2": TextOnly,
+}
 
 
 @contextmanager
@@ -44,22 +55,41 @@ def load_codec(source: str, config: ModelConfig, instruction: str) -> Codec:
                 f"model.name={source} is a {model_type} model. "
                 f"The supported types are {', '.join(FAMILIES)}."
             )
-        processor = AutoProcessor.from_pretrained(source)
-    stop_ids = {processor.tokenizer.eos_token_id}
+        processor = FAMILIES[model_type].processor_class.from_pretrained(source)
+    if not processor.chat_template:
+        raise UserError(
+            f"model.name={source} has no chat template. Use an instruction-tuned model."
+        )
+    family = FAMILIES[model_type](processor, config.max_pixels)
+    stop_ids = {family.tokenizer.eos_token_id}
     # The file is optional. Its stop tokens are the one thing that we take from it.
     with suppress(OSError):
         listed = GenerationConfig.from_pretrained(source).eos_token_id
         stop_ids.update(listed if isinstance(listed, list) else [listed])
-    family = FAMILIES[model_type](processor, config.max_pixels)
     return Codec(family, instruction, frozenset(stop_ids - {None}))
 
 
 def load_policy(source: str, codec: Codec, config: ModelConfig) -> Policy:
     """The weights are float32 at any `dtype`: small updates to bfloat16 ones round to nothing."""
+    family = codec.family
     with _naming_the_model(source):
-        model = AutoModelForImageTextToText.from_pretrained(
-            source, dtype=torch.float32, attn_implementation={"text_config": ATTENTION_NAME}
+        model = family.model_class.from_pretrained(
+            source, dtype=torch.float32, attn_implementation=family.attention
         )
+    return _as_policy(model, codec, config)
+
+
+def blank_policy(like: Policy, config: ModelConfig) -> Policy:
+    """The same architecture, neither sharded nor adapted, for weights that come later."""
+    family = like.codec.family
+    with like.device:
+        model = family.model_class.from_config(
+            copy.deepcopy(like.model.config), attn_implementation=family.attention
+        )
+    return _as_policy(model, like.codec, config).requires_grad_(False)
+
+
+def _as_policy(model: Any, codec: Codec, config: ModelConfig) -> Policy:
     # A saved model should decode as it was trained, without a top-k or penalty that we never used.
     model.generation_config = GenerationConfig(
         eos_token_id=sorted(codec.stop_ids), pad_token_id=codec.tokenizer.pad_token_id
@@ -79,13 +109,22 @@ def load_policy(source: str, codec: Codec, config: ModelConfig) -> Policy:
     return Policy(model, codec, config.dtype, FeatureCache() if config.freeze_vision else None)
 
 
-def save_policy(policy: Policy, folder: Path) -> None:
-    policy.model.save_pretrained(folder)
+def save_policy(policy: Policy, weights: dict[str, Tensor], folder: Path) -> None:
+    policy.model.save_pretrained(folder, state_dict=weights)
     policy.codec.family.processor.save_pretrained(folder)
 
 
-def silence_progress_bars() -> None:
-    """transformers draws one for every load and save, across our own."""
+def save_without_weights(policy: Policy, folder: Path) -> None:
+    config = copy.deepcopy(policy.model.config)
+    config.architectures = [type(policy.model).__name__]
+    config.save_pretrained(folder)
+    policy.codec.family.processor.save_pretrained(folder)
+
+
+def quieten_libraries() -> None:
+    # Any save imports DeepSpeed where it is installed, which warns if it has to guess the device.
+    os.environ.setdefault("DS_ACCELERATOR", "cuda" if torch.cuda.is_available() else "cpu")
+    # transformers draws a bar for every load and save, across our own.
     logging.set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": True}))
 
 

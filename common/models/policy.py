@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import torch
+from PIL import Image
 from torch import Tensor, nn
 
 from common.models.attention import Layout
@@ -25,16 +26,27 @@ class Policy(nn.Module):
         self.codec = codec
         self.dtype = dtype
         self.frozen_features = frozen_features
-        weight = model.get_output_embeddings().weight
-        unspellable = range(len(codec.tokenizer), len(weight))
-        self.head = Head(weight, {*codec.family.vision_token_ids(), *unspellable}, codec.stop_ids)
+        self.in_lockstep = False
+        """Under ZeRO, every worker must run the same modules, with or without an image."""
+        projection = model.get_output_embeddings()
+        unspellable = range(len(codec.tokenizer), projection.out_features)
+        self.banned_ids = sorted({*codec.family.vision_token_ids(), *unspellable})
+        self.head = Head(projection, self.banned_ids, codec.stop_ids)
 
     @property
     def device(self) -> torch.device:
         return self.head.weight.device
 
-    def autocast(self) -> torch.autocast:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == "bfloat16")
+    def autocast(self, keep_casts: bool = False) -> torch.autocast:
+        """Keeping the cast weights speeds up decoding, at the price of a whole copy of them."""
+        is_on = self.dtype == "bfloat16"
+        return torch.autocast(self.device.type, torch.bfloat16, is_on, cache_enabled=keep_casts)
+
+    def cache_bytes_per_token(self) -> int:
+        text = self.model.config.get_text_config()
+        head_size = getattr(text, "head_dim", None) or text.hidden_size // text.num_attention_heads
+        numbers = 2 * text.num_hidden_layers * text.num_key_value_heads * head_size
+        return int(numbers * getattr(torch, self.dtype).itemsize)
 
     def forward(self, trees: Sequence[Tree], decoding: Decoding) -> Tensor:
         """The log-prob of every token of every branch, in order, as one flat tensor."""
@@ -57,12 +69,15 @@ class Policy(nn.Module):
         embeddings_LW = self.embed_tokens(pack.ids_L)
         images = [image for prompt in pack.prompts for image in prompt.images]
         if not images:
-            return embeddings_LW
+            if not (self.in_lockstep and family.sees_images and self.frozen_features is None):
+                return embeddings_LW
+            (unused,) = family.encode(self.model, [Image.new("RGB", (56, 56))])
+            return embeddings_LW + 0 * unused.sum()
         if self.frozen_features is None:
             features = family.encode(self.model, images)
         else:
             features = self.frozen_features.features(family, self.model, pack.prompts)
-        is_image_L = pack.ids_L == family.image_token_id
+        is_image_L = pack.ids_L == family.processor.image_token_id
         return embeddings_LW.index_put((is_image_L,), torch.cat(features).to(embeddings_LW.dtype))
 
     def embed_tokens(self, ids_L: Tensor) -> Tensor:

@@ -32,7 +32,7 @@ class Qwen25VL(Family):
     def expand_placeholder(self, image: Image) -> list[int]:
         _, rows, columns = self._patch_grid(image)
         patches_per_token: int = self.processor.image_processor.merge_size**2
-        return [self.image_token_id] * (rows * columns // patches_per_token)
+        return [self.processor.image_token_id] * (rows * columns // patches_per_token)
 
     def vision_modules(self, model: Any) -> list[nn.Module]:
         return [model.model.visual]
@@ -44,7 +44,7 @@ class Qwen25VL(Family):
     def positions(self, model: Any, prompt: Prompt) -> Tensor:
         ids = torch.tensor([prompt.ids])
         grids = torch.tensor([self._patch_grid(image) for image in prompt.images])
-        is_image = (ids == self.image_token_id).int()
+        is_image = (ids == self.processor.image_token_id).int()
         positions: Tensor = model.model.get_rope_index(ids, is_image, grids)[0]
         return positions
 

@@ -43,7 +43,7 @@ WORDS = """
 
 
 def save_tiny(folder: Path, seed: int) -> None:
-    tokenizer = _build_tokenizer()
+    tokenizer = build_tokenizer()
     processor = Qwen2_5_VLProcessor(
         Qwen2VLImageProcessor(), tokenizer, Qwen2VLVideoProcessor(), CHAT_TEMPLATE
     )
@@ -51,10 +51,12 @@ def save_tiny(folder: Path, seed: int) -> None:
         torch.default_generator.manual_seed(derive_seed(seed, "tiny"))
         model = Qwen2_5_VLForConditionalGeneration(_build_config(tokenizer))
     model.save_pretrained(folder)
+    # Among several workers, the line above writes nothing except on the first.
+    model.config.save_pretrained(folder)
     processor.save_pretrained(folder)
 
 
-def _build_tokenizer() -> Any:
+def build_tokenizer() -> Any:
     space = "Ġ"  # How byte-level tokenizers write it.
     words = [prefix + word for word in WORDS.split() for prefix in ("", space)]
     tokens = dict.fromkeys([*sorted(pre_tokenizers.ByteLevel.alphabet()), *words])

@@ -15,13 +15,15 @@ from common.rewards.term import Judgement, StepContext
 from common.sampling.rollout import Group
 
 STANDARD_ARGUMENTS = ("prompts", "completions", "completion_ids", "images", "trainer_state")
+READ_AS_CHAT = ("string indices", "'str' object has no attribute 'get'")
 
 
 @dataclass(frozen=True)
 class TrainerState:
     """The part of TRL's `trainer_state` that schedules in reward functions read."""
 
-    global_step: int
+    global_step: int = 0
+    max_steps: int = 1
 
 
 class CustomTerm:
@@ -44,7 +46,7 @@ class CustomTerm:
             ) from None
 
     def judge(self, groups: Sequence[Group], context: StepContext | None) -> list[list[Judgement]]:
-        state = TrainerState(global_step=context.step - 1 if context else 0)
+        state = TrainerState(context.step - 1, context.steps) if context else TrainerState()
         # A call for each question, so that a fault can name it.
         return [self._judge_group(group, state) for group in groups]
 
@@ -57,7 +59,7 @@ class CustomTerm:
             if inspect.iscoroutine(returned):
                 returned = asyncio.run(returned)
         except (Exception, SystemExit) as error:
-            wants_chat = "string indices" in str(error) and not self._messages
+            wants_chat = not self._messages and any(sign in str(error) for sign in READ_AS_CHAT)
             hint = " If it reads completions as chats, set reward.custom_messages=true."
             raise fault(f"raised {describe_error(error)}.{hint * wants_chat}") from error
         values = returned.tolist() if hasattr(returned, "tolist") else returned

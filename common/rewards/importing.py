@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import sys
+import sysconfig
 import traceback
 from collections.abc import Callable
 from functools import cache
@@ -35,10 +36,15 @@ def import_function(key: str, target: str) -> Callable[..., Any]:
 
 
 def describe_error(error: BaseException) -> str:
-    """One line for an exception in a user's code, with the place that raised it."""
+    """One line for an exception in a user's code, with the last of its own lines that ran."""
     frames = traceback.extract_tb(error.__traceback__)
-    theirs = [f for f in frames if not f.filename.startswith(("<", str(Path(__file__).parent)))]
-    theirs = [frame for frame in theirs if frame.filename != importlib.__file__]
+    elsewhere = (
+        "<",
+        sysconfig.get_path("stdlib"),
+        sysconfig.get_path("purelib"),
+        str(Path(__file__).parent),
+    )
+    theirs = [frame for frame in frames if not frame.filename.startswith(elsewhere)]
     place = f" ({theirs[-1].filename}, line {theirs[-1].lineno})" if theirs else ""
     return f"{type(error).__name__}: {error}{place}"
 

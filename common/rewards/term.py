@@ -12,6 +12,7 @@ from common.sampling.sampler import Sampler
 @dataclass(frozen=True)
 class StepContext:
     step: int
+    steps: int
     seed: int
     """Derived from the run's seed and the step."""
     sampler: Sampler

@@ -38,3 +38,13 @@ class Sampler(Protocol):
         """
 
     def decode(self, ids: Sequence[int]) -> str: ...
+
+
+class Engine(Sampler, Protocol):
+    """A sampler as the loop drives it. All workers wake and sleep together."""
+
+    def wake(self) -> None:
+        """Gets ready to sample from the weights as they are now."""
+
+    def sleep(self) -> None:
+        """Frees its memory for training. The weights may change until it next wakes."""

@@ -33,27 +33,42 @@ class TransformersSampler:
         self._batch_tokens = batch_tokens
         self._closing_tokens: dict[int, bool] = {}
 
+    def wake(self) -> None:
+        """The weights are the trainer's own, so there is nothing to fetch or to free."""
+
+    def sleep(self) -> None:
+        pass
+
     def decode(self, ids: Sequence[int]) -> str:
         return self._policy.codec.decode(ids)
 
     def sample(self, requests: Iterable[Request], decoding: Decoding) -> list[list[Completion]]:
-        completions = []
-        with torch.no_grad(), self._policy.autocast():
+        completions: dict[int, list[Completion]] = {}
+        with torch.no_grad(), self._policy.autocast(keep_casts=True):
             for batch in self._batches(requests, decoding):
-                rows = iter(self._generate(batch, decoding))
-                completions += [[next(rows).completion() for _ in one.starts] for one in batch]
-        return completions
+                rows = iter(self._generate([part for _, part in batch], decoding))
+                for number, part in batch:
+                    done = [next(rows).completion() for _ in part.starts]
+                    completions.setdefault(number, []).extend(done)
+        return list(completions.values())
 
-    def _batches(self, requests: Iterable[Request], decoding: Decoding) -> Iterator[list[Request]]:
-        batch: list[Request] = []
+    def _batches(
+        self, requests: Iterable[Request], decoding: Decoding
+    ) -> Iterator[list[tuple[int, Request]]]:
+        """Numbered requests. One that is above the budget by itself goes in parts."""
+        batch: list[tuple[int, Request]] = []
         tokens = 0
-        for request in requests:
-            cost = len(request.prompt.ids) + len(request.starts) * decoding.max_new_tokens
-            if batch and tokens + cost > self._batch_tokens:
-                yield batch
-                batch, tokens = [], 0
-            batch.append(request)
-            tokens += cost
+        for number, request in enumerate(requests):
+            prompt_tokens = len(request.prompt.ids)
+            rows = max(1, (self._batch_tokens - prompt_tokens) // decoding.max_new_tokens)
+            for first in range(0, len(request.starts), rows):
+                starts = request.starts[first : first + rows]
+                cost = prompt_tokens + len(starts) * decoding.max_new_tokens
+                if batch and tokens + cost > self._batch_tokens:
+                    yield batch
+                    batch, tokens = [], 0
+                batch.append((number, Request(request.prompt, starts)))
+                tokens += cost
         if batch:
             yield batch
 
@@ -77,7 +92,7 @@ class TransformersSampler:
             for row, token, logprob in zip(live, ids_R.tolist(), chosen_R.tolist(), strict=True):
                 row.ids.append(token)
                 row.logprobs.append(logprob)
-                row.stopped = len(row.ids) >= decoding.min_new_tokens and self._ends(row.ids)
+                row.stopped = len(row.ids) > decoding.min_new_tokens and self._ends(row.ids)
             goes_on = [not row.stopped and len(row.ids) < decoding.max_new_tokens for row in live]
             if not any(goes_on):
                 return rows

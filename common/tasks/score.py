@@ -42,6 +42,8 @@ def run(config: Config) -> None:
     say(f"Responses: {len(answers)}, of which {answers.count(None)} state no answer. Means:")
     for key, mean in reward_metrics(verdicts).items():
         say(f"  {key:<22}{mean:.3f}")
+    if without_gold := sum(group.question.gold is None for group in groups):
+        say(f"Lines with no `gold`, and so no accuracy: {without_gold}.")
     if left_out := [name for name in reward.terms if name not in verdicts[0].judgements]:
         say(f"Left out, since it takes a model: {', '.join(left_out)}.")
     say(f"The scores are in {scores_file.resolve()}")

@@ -1,23 +1,76 @@
 """`task=train`."""
 
+import errno
+import os
+from contextlib import ExitStack
+from functools import partial
+
 from common.config.rewards import build_reward
 from common.config.schema import Config
-from common.data.datasets import load_dataset
-from common.tracking.console import say
-from common.tracking.run_folder import open_run_folder, read_versioned
+from common.data.datasets import Dataset, load_dataset
+from common.errors import UserError
+from common.parallel.world import ALONE, World, joined_world
+from common.rewards.total import Reward
+from common.tracking.console import mute, say
+from common.tracking.formats import read_versioned
+from common.tracking.run_folder import RunFolder, open_run_folder
 from common.tracking.summary import describe_run
+
+# torch takes seconds to import, so what needs it is imported once nothing else can be refused.
 
 
 def run(config: Config) -> None:
+    if config.parallel.name == "single":
+        train_in(ALONE, config)
+    elif "LOCAL_RANK" in os.environ:
+        _train_as_worker(config)
+    else:
+        _load_inputs(config)
+        with open_run_folder(config) as folder:
+            if folder.summary_file.exists():
+                _report(folder, ran=False)
+                return
+        from common.parallel.launch import launch
+
+        launch(partial(_train_as_worker, config), config.parallel.workers)
+
+
+def _load_inputs(config: Config) -> tuple[Dataset, Reward]:
     validation_limit = config.train.eval_questions if config.train.eval_every else 0
     dataset = load_dataset(config.dataset, validation_limit)
-    reward = build_reward(config.reward, dataset.train)
-    with open_run_folder(config) as folder:
-        if folder.summary_file.exists():
-            say("This run has finished. To start afresh, delete its folder or set output_dir.")
-        else:
-            # torch takes seconds to import, and nothing above should have to wait for it.
-            from common.training.assembly import train
+    return dataset, build_reward(config.reward, dataset.train)
 
-            folder.write_summary(train(config, dataset, reward, folder))
-        say(describe_run(read_versioned(folder.summary_file), folder.path))
+
+def _train_as_worker(config: Config) -> None:
+    with joined_world() as world:
+        if not world.is_main:
+            mute()
+        train_in(world, config)
+
+
+def train_in(world: World, config: Config) -> None:
+    dataset, reward = _load_inputs(config)
+    with ExitStack() as held:
+        folder = world.on_main(lambda: held.enter_context(open_run_folder(config)))
+        if world.on_main(folder.summary_file.exists):
+            world.on_main(lambda: _report(folder, ran=False))
+            return
+        from common.training.assembly import train
+
+        try:
+            summary = train(config, dataset, reward, folder, world)
+            world.on_main(lambda: folder.write_summary(summary))
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            raise UserError(
+                f"The run cannot write its files: {error}. Make room, and the same command goes "
+                "on from the newest checkpoint."
+            ) from error
+        world.on_main(lambda: _report(folder, ran=True))
+
+
+def _report(folder: RunFolder, ran: bool) -> None:
+    if not ran:
+        say("This run has finished. To start afresh, delete its folder or set output_dir.")
+    say(describe_run(read_versioned(folder.summary_file), folder.path))

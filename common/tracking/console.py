@@ -1,7 +1,9 @@
 """What a person watching the run sees."""
 
 import io
+import os
 import sys
+import threading
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
@@ -9,6 +11,17 @@ from tqdm import tqdm
 
 SAMPLE_WIDTH = 300
 LOG_EVERY_SECONDS = 10
+
+
+# Its default lock is a semaphore, which a worker that is killed would leak with a warning.
+tqdm.set_lock(threading.RLock())
+_muted = False
+
+
+def mute() -> None:
+    """For every worker but the main one, which speaks for them all."""
+    global _muted
+    _muted = True
 
 
 class _LoggedBar(tqdm):  # type: ignore[type-arg]
@@ -24,14 +37,14 @@ class _LoggedBar(tqdm):  # type: ignore[type-arg]
 
 def progress(name: str, total: int, done: int = 0, transient: bool = False) -> "tqdm[NoReturn]":
     figures = "{n_fmt}/{total_fmt} [{elapsed}, {remaining} left{postfix}]"
-    if sys.stderr.isatty():
+    if sys.stderr.isatty() and not _muted:
         layout = "{desc} {bar:16} " + figures
         return tqdm(desc=name, total=total, initial=done, leave=not transient, bar_format=layout)
     return _LoggedBar(
         desc=name,
         total=total,
         initial=done,
-        disable=transient,
+        disable=transient or _muted,
         mininterval=LOG_EVERY_SECONDS,
         bar_format="{desc} " + figures,
         file=io.StringIO(),  # Takes the carriage returns.
@@ -39,9 +52,17 @@ def progress(name: str, total: int, done: int = 0, transient: bool = False) -> "
 
 
 def say(text: str) -> None:
+    if _muted:
+        return
     # Responses and data may hold escape sequences, which a terminal would obey.
     tqdm.write("".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text))
     sys.stdout.flush()
+
+
+def say_from_handler(text: str) -> None:
+    """Unbuffered, since the signal may have arrived in the middle of a print."""
+    if not _muted:
+        os.write(2, f"\n{text}\n".encode())
 
 
 def warn(text: str) -> None:

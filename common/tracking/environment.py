@@ -1,11 +1,14 @@
 """The versions, commit and hardware that a result came from."""
 
+import hashlib
 import os
 import platform
 import subprocess
 import sys
 from importlib.metadata import distributions
 from pathlib import Path
+
+from common.config.schema import RewardConfig
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 
@@ -20,6 +23,17 @@ def describe_environment() -> dict[str, object]:
             "cpus": os.cpu_count(),
             "gpus": _gpus(),
         },
+    }
+
+
+def digest_reward_files(config: RewardConfig) -> dict[str, str]:
+    files = {
+        name: Path(target.rpartition(":")[0]).expanduser() for name, target in config.custom.items()
+    }
+    return {
+        name: hashlib.sha256(file.read_bytes()).hexdigest()
+        for name, file in files.items()
+        if file.is_file()
     }
 
 

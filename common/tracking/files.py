@@ -4,13 +4,12 @@ import json
 import math
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 
 def write_text(path: Path, text: str) -> None:
-    aside = path.with_name(f".{path.name}.partial")
+    aside = aside_of(path)
     aside.write_text(text, encoding="utf-8")
     _flush(aside)
     aside.replace(path)
@@ -33,24 +32,21 @@ def json_line(record: Mapping[str, object]) -> str:
     return json.dumps(finite) + "\n"
 
 
-@contextmanager
-def replacing_folder(path: Path) -> Iterator[Path]:
-    """Yields an empty folder, which takes the place of `path` once it is whole and on the disk."""
-    aside, old = path.with_name(f".{path.name}.partial"), path.with_name(f".{path.name}.old")
-    shutil.rmtree(aside, ignore_errors=True)
-    aside.mkdir(parents=True)
-    try:
-        yield aside
-        for file in aside.rglob("*"):
-            if file.is_file():
-                _flush(file)
-        if path.exists():
-            shutil.rmtree(old, ignore_errors=True)
-            path.rename(old)
-        aside.rename(path)
+def aside_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}.partial")
+
+
+def move_into_place(path: Path) -> None:
+    """Replaces a folder by the one that was written aside, once that is on the disk."""
+    aside, old = aside_of(path), path.with_name(f".{path.name}.old")
+    for file in aside.rglob("*"):
+        if file.is_file():
+            _flush(file)
+    if path.exists():
         shutil.rmtree(old, ignore_errors=True)
-    finally:
-        shutil.rmtree(aside, ignore_errors=True)
+        path.rename(old)
+    aside.rename(path)
+    shutil.rmtree(old, ignore_errors=True)
 
 
 def recover_folder(path: Path) -> None:

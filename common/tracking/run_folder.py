@@ -1,10 +1,10 @@
 """The files of `output_dir`, and the rules that keep one run from overwriting another."""
 
-import json
+import os
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -12,23 +12,20 @@ from common.config.keys import differences
 from common.config.load import config_to_yaml, read_config
 from common.config.schema import Config
 from common.errors import UserError
-from common.tracking.environment import describe_environment
-from common.tracking.files import json_line, write_json, write_jsonl, write_text
+from common.tracking.console import warn
+from common.tracking.environment import describe_environment, digest_reward_files
+from common.tracking.files import json_line, recover_folder, write_jsonl, write_text
+from common.tracking.formats import read_versioned, write_versioned
 
-FORMAT_VERSION = 1
-RESULTS = (
-    "metrics.jsonl",
-    "rollouts",
-    "checkpoints",
-    "final",
-    "best",
-    "summary.json",
-    "scores.jsonl",
-)
+RESULTS = ("metrics.jsonl", "rollouts", "checkpoints", "final", "summary.json", "scores.jsonl")
 # These change speed, memory or what is kept, but not what is learned.
 FREE_TO_CHANGE = (
     "output_dir",
     "engine.batch_tokens",
+    "engine.gpu_share",
+    "parallel.offload_optimizer",
+    # A checkpoint knows how many workers it needs.
+    "parallel.workers",
     "model.gradient_checkpointing",
     "train.micro_batch_tokens",
     "train.max_logprob_gap",
@@ -40,12 +37,13 @@ FREE_TO_CHANGE = (
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.start, self.best, self.final = path / "start", path / "best", path / "final"
         self.summary_file = path / "summary.json"
         self._metrics_file = path / "metrics.jsonl"
 
     def write_setup(self, config: Config) -> None:
-        environment = {"format_version": FORMAT_VERSION, **describe_environment()}
-        write_json(self.path / "environment.json", environment)
+        environment = describe_environment() | {"reward_files": digest_reward_files(config.reward)}
+        write_versioned(self.path / "environment.json", environment)
         write_text(self.path / "config.yaml", config_to_yaml(config))
 
     def log_step(
@@ -56,42 +54,60 @@ class RunFolder:
             write_jsonl(self.path / "rollouts" / f"step_{step:06d}.jsonl", rollouts)
         with self._metrics_file.open("a", encoding="utf-8") as file:
             file.write(json_line({"step": step, **metrics}))
+            # A checkpoint must not outlast a power cut that its log does not.
+            file.flush()
+            os.fsync(file.fileno())
 
     def rewind(self, step: int) -> None:
         """Forget the steps after this one, which are about to be taken again."""
+        recover_folder(self.best)
+        if step == 0:
+            shutil.rmtree(self.best, ignore_errors=True)
         logged = self._metrics_file.read_text("utf-8") if self._metrics_file.exists() else ""
+        if (whole_lines := logged.count("\n")) < step:
+            raise UserError(
+                f"{self._metrics_file} has {whole_lines} of the {step} steps that the checkpoint "
+                "has taken. Restore it, or delete checkpoints/ to take them again."
+            )
         write_text(self._metrics_file, "".join(logged.splitlines(keepends=True)[:step]))
         for file in self.path.glob("rollouts/step_*.jsonl"):
             if int(file.stem.removeprefix("step_")) > step:
                 file.unlink()
 
     def write_summary(self, summary: Mapping[str, object]) -> None:
-        write_json(self.summary_file, {"format_version": FORMAT_VERSION, **summary})
+        write_versioned(self.summary_file, summary)
 
-    def check_is_ours(self, config: Config) -> None:
+    def claim(self, config: Config) -> None:
+        """Refuses a folder that holds another run's results."""
         way_out = "Choose another output_dir, or delete this one to start afresh."
         if not (self.path / "environment.json").exists():
-            taken = [name for name in ("config.yaml", *RESULTS) if (self.path / name).exists()]
-            if taken:
-                raise UserError(f"{self.path} holds {taken[0]} but no run of ours. {way_out}")
+            for name in ("config.yaml", "start", "best", *RESULTS):
+                if (self.path / name).exists():
+                    raise UserError(f"{self.path} holds {name} but no run of ours. {way_out}")
             return
-        read_versioned(self.path / "environment.json")
-        results = [self.path / name for name in RESULTS]
-        if not any(path.exists() and path.stat().st_size for path in results):
+        environment = read_versioned(self.path / "environment.json")
+        if not (self.path / "config.yaml").exists():
             return
         stored = read_config(self.path / "config.yaml")
-        if stored.task.name != config.task.name:
-            raise UserError(f"{self.path} holds a run of task={stored.task.name}. {way_out}")
-        changed = [
+        changed = "".join(
             f"\n  {key}: {was} then, {now} now"
             for key, (was, now) in differences(stored, config).items()
             if key not in FREE_TO_CHANGE
-        ]
+        )
+        if not any(
+            path.exists() and path.stat().st_size for path in map(self.path.joinpath, RESULTS)
+        ):
+            # It failed before its first step, and these may be the settings that mend it.
+            if changed:
+                shutil.rmtree(self.start, ignore_errors=True)
+        elif stored.task.name != config.task.name:
+            raise UserError(f"{self.path} holds a run of task={stored.task.name}. {way_out}")
         # Scores take a moment to compute again, so new ones may replace them.
-        if changed and config.task.name != "score":
-            raise UserError(
-                f"{self.path} holds a run with other settings:{''.join(changed)}\n{way_out}"
-            )
+        elif config.task.name != "score":
+            if changed:
+                raise UserError(f"{self.path} holds a run with other settings:{changed}\n{way_out}")
+            if environment["reward_files"] != digest_reward_files(config.reward):
+                warn(f"A reward file has changed since the steps in {self.path} were taken.")
 
 
 @contextmanager
@@ -106,21 +122,7 @@ def open_run_folder(config: Config) -> Iterator[RunFolder]:
     except OSError as error:
         raise UserError(f"output_dir={config.output_dir} cannot be written: {error}") from error
     try:
-        folder.check_is_ours(config)
+        folder.claim(config)
         yield folder
     finally:
         lock.release()
-
-
-def read_versioned(path: Path) -> dict[str, Any]:
-    try:
-        record: dict[str, Any] = json.loads(path.read_bytes())
-        is_newer = record["format_version"] > FORMAT_VERSION
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise UserError(f"{path} is damaged or not ours: {error!r}") from error
-    if is_newer:
-        raise UserError(
-            f"{path} has format version {record['format_version']}, and this release reads up to "
-            f"{FORMAT_VERSION}. Upgrade faithful-rl."
-        )
-    return record

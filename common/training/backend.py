@@ -1,57 +1,76 @@
 """Where the gradients are summed and the weights are changed."""
 
 import math
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import torch
 from torch import Tensor
 
+from common.models.packing import Tree
 from common.models.policy import Policy
+from common.models.prompt import Decoding
 
-ADAM_BETAS = (0.9, 0.95)
+Forward = Callable[[Sequence[Tree], Decoding], Tensor]
+"""A policy, or a DeepSpeed engine around one."""
 
 
 class Backend(Protocol):
     policy: Policy
+    forward: Forward
+    optimizer: torch.optim.Adam
+    masters: Sequence[Tensor]
+    """The float32 tensors that this worker's optimizer updates."""
 
     def backward(self, loss: Tensor) -> None:
-        """Add this loss's gradient, unscaled, to the update's."""
+        """Adds this loss's gradient to the update's, which is a plain sum over all workers."""
 
     def step(self, rate: float) -> float:
-        """Apply the update unless its gradient is not finite. Returns the norm before clipping."""
-
-    def save_optimizer(self, folder: Path) -> None: ...
-
-    def load_optimizer(self, folder: Path) -> None: ...
+        """Applies the update if its gradient is finite. Returns the norm before clipping."""
 
 
 class SingleBackend:
     def __init__(self, policy: Policy, max_grad_norm: float) -> None:
         self.policy = policy
+        self.forward: Forward = policy
+        self.optimizer = build_adam(policy)
+        self.masters: Sequence[Tensor] = self.optimizer.param_groups[0]["params"]
         self._max_grad_norm = max_grad_norm
-        self._weights = [weight for weight in policy.parameters() if weight.requires_grad]
-        self._optimizer = torch.optim.Adam(self._weights, betas=ADAM_BETAS, fused=True)
         # Adam passes over a weight with no gradient but moves one whose gradient is 0. Skipping
         # sequences that add nothing must not change the result, so every weight has one.
-        for weight in self._weights:
+        for weight in self.masters:
             weight.grad = torch.zeros_like(weight)
 
     def backward(self, loss: Tensor) -> None:
         loss.backward()
 
     def step(self, rate: float) -> float:
-        norm = torch.nn.utils.clip_grad_norm_(self._weights, self._max_grad_norm).item()
+        norm = torch.nn.utils.clip_grad_norm_(self.masters, self._max_grad_norm).item()
         if math.isfinite(norm):
-            self._optimizer.param_groups[0]["lr"] = rate
-            self._optimizer.step()
-        self._optimizer.zero_grad(set_to_none=False)
+            self.optimizer.param_groups[0]["lr"] = rate
+            self.optimizer.step()
+        self.optimizer.zero_grad(set_to_none=False)
         return norm
 
-    def save_optimizer(self, folder: Path) -> None:
-        with (folder / "optimizer.pt").open("wb") as file:
-            torch.save(self._optimizer.state_dict(), file)
 
-    def load_optimizer(self, folder: Path) -> None:
-        state = torch.load(folder / "optimizer.pt", map_location="cpu", weights_only=True)
-        self._optimizer.load_state_dict(state)
+def build_adam(policy: Policy) -> torch.optim.Adam:
+    weights = [weight for weight in policy.parameters() if weight.requires_grad]
+    return torch.optim.Adam(weights, betas=(0.9, 0.95), fused=True)
+
+
+def optimizer_state(backend: Backend) -> dict[str, Tensor]:
+    return {
+        f"{number}.{name}": value
+        for number, master in enumerate(backend.masters)
+        for name, value in backend.optimizer.state.get(master, {}).items()
+    }
+
+
+def restore_optimizer(backend: Backend, state: dict[str, Tensor]) -> None:
+    for key, value in state.items():
+        number, _, name = key.partition(".")
+        master = backend.masters[int(number)]
+        # The fused kernel does not check, and would read beyond a tensor of another size.
+        if name != "step" and value.shape != master.shape:
+            raise ValueError(f"the optimizer's {key} does not fit its weights")
+        backend.optimizer.state[master][name] = value.to(master.device, copy=True)

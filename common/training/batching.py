@@ -1,8 +1,9 @@
 """The sequences that are trained on, and their split into micro-batches."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import accumulate, groupby
 
 from common.models.packing import Tree
 from common.models.prompt import Prompt, TokenIds
@@ -43,3 +44,14 @@ def as_trees(batch: Sequence[Example]) -> list[Tree]:
 
 def count_tokens(batch: Sequence[Example]) -> int:
     return sum(len(tree.prompt.ids) + sum(map(len, tree.branches)) for tree in as_trees(batch))
+
+
+def deal(examples: Sequence[Example], workers: int) -> list[list[Example]]:
+    """Runs of about equal tokens, one for each worker. Only the groups at their ends are parted."""
+    sharing = Counter(example.prompt for example in examples)
+    costs = [len(e.ids) + len(e.prompt.ids) / sharing[e.prompt] for e in examples]
+    hands: list[list[Example]] = [[] for _ in range(workers)]
+    total = sum(costs)
+    for example, cost, end in zip(examples, costs, accumulate(costs), strict=True):
+        hands[int((end - cost / 2) / total * workers)].append(example)
+    return hands

@@ -1,21 +1,22 @@
-"""The models that a run keeps: checkpoints to resume from, the KL's reference, best/ and final/."""
+"""Checkpoints: saved whole or not at all, and verified before a run goes on from one."""
 
+import hashlib
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
 
 from common.errors import UserError
-from common.models.loading import save_policy
-from common.models.policy import Policy
-from common.tracking.files import recover_folder, replacing_folder, write_json
-from common.tracking.run_folder import FORMAT_VERSION, read_versioned
-from common.training.backend import Backend
+from common.models.lora import ADAPTER_FILE, adapter_weights
+from common.parallel.world import World
+from common.tracking.console import warn
+from common.tracking.formats import DamagedFile, read_versioned, write_versioned
+from common.training.backend import Backend, optimizer_state, restore_optimizer
+from common.training.saving import model_writer, save_folder
 
-STATE_FILE = "training_state.json"
+STATE_FILE = "checkpoint.json"
 
 
 @dataclass
@@ -27,49 +28,93 @@ class Progress:
     """From the latest validation."""
 
 
-def read_progress(folder: Path) -> Progress:
-    record = read_versioned(folder / STATE_FILE)
-    del record["format_version"]
-    return Progress(**record)
+@dataclass(frozen=True)
+class Checkpoint:
+    folder: Path
+    progress: Progress
 
 
-class ModelStore:
-    def __init__(self, run: Path, keep: int) -> None:
-        self._checkpoints = run / "checkpoints"
-        self._keep = keep
-        self.reference = self._checkpoints / "reference"
-        self.best, self.final = run / "best", run / "final"
-        recover_folder(self.best)
+@dataclass(frozen=True)
+class Checkpoints:
+    folder: Path
+    keep: int
+    world: World
+    adapter_only: bool
 
-    def newest_checkpoint(self) -> Path | None:
-        return max(self._checkpoints.glob("step_*"), default=None)
+    def save(self, backend: Backend, progress: Progress) -> None:
+        policy, world = backend.policy, self.world
+        adapter = adapter_weights(policy) if self.adapter_only else None
+        write_model = None if adapter else model_writer(policy, world)
 
-    def save_checkpoint(self, backend: Backend, progress: Progress) -> None:
-        path = self._checkpoints / f"step_{progress.step:06d}"
-        with _saving(path, backend.policy, progress) as folder:
-            backend.save_optimizer(folder)
+        def write(folder: Path) -> None:
+            save_file(optimizer_state(backend), self._optimizer_file(folder))
+            if write_model:
+                write_model(folder)
+            elif adapter and world.is_main:
+                save_file(adapter, folder / ADAPTER_FILE)
+
+        def seal(folder: Path) -> None:
+            state = {"workers": world.size, "progress": asdict(progress), "files": _digests(folder)}
+            write_versioned(folder / STATE_FILE, state)
+
+        save_folder(self.folder / f"step_{progress.step:06d}", world, write, seal)
         # Only now, so that a save that fails leaves the last one.
-        for old in sorted(self._checkpoints.glob("step_*"))[: -self._keep]:
+        world.on_main(self._prune)
+
+    def newest_whole(self) -> Checkpoint | None:
+        return self.world.on_main(self._find_newest_whole)
+
+    def restore_optimizer(self, backend: Backend, checkpoint: Checkpoint) -> None:
+        restore_optimizer(backend, load_file(self._optimizer_file(checkpoint.folder)))
+
+    def _optimizer_file(self, folder: Path) -> Path:
+        return folder / f"optimizer_{self.world.rank}.safetensors"
+
+    def _oldest_first(self) -> list[Path]:
+        return sorted(self.folder.glob("step_*"), key=lambda path: (len(path.name), path.name))
+
+    def _prune(self) -> None:
+        for old in self._oldest_first()[: -self.keep]:
             shutil.rmtree(old)
 
-    def save_model(self, path: Path, policy: Policy, progress: Progress) -> None:
-        with _saving(path, policy, progress):
-            pass
+    def _find_newest_whole(self) -> Checkpoint | None:
+        for unfinished in self.folder.glob(".step_*"):
+            shutil.rmtree(unfinished)
+        for folder in reversed(self._oldest_first()):
+            try:
+                checkpoint = self._verify(folder)
+            except DamagedFile as damage:
+                aside = self.folder / f"damaged_{folder.name}"
+                shutil.rmtree(aside, ignore_errors=True)
+                folder.rename(aside)
+                warn(f"{damage} It is now {aside.name}/, and its steps will be taken again.")
+            else:
+                self._prune()
+                return checkpoint
+        return None
 
-    def best_progress(self) -> Progress | None:
-        """Read from best/ itself, which may be newer than the checkpoint a run resumed from."""
-        return read_progress(self.best) if self.best.exists() else None
+    def _verify(self, folder: Path) -> Checkpoint:
+        state, found = read_versioned(folder / STATE_FILE), _digests(folder)
+        try:
+            workers, progress = state["workers"], Progress(**state["progress"])
+            changed = [name for name, digest in state["files"].items() if found.get(name) != digest]
+        except (KeyError, TypeError) as error:
+            raise DamagedFile(f"{folder / STATE_FILE} is damaged: {error!r}.") from error
+        if changed:
+            raise DamagedFile(f"{folder} is damaged: {changed[0]} is not as it was saved.")
+        if workers != self.world.size:
+            raise UserError(
+                f"{folder} has the optimizer in {workers} shards, and this run has "
+                f"{self.world.size} workers. Use {workers} workers, or choose another output_dir."
+            )
+        return Checkpoint(folder, progress)
 
 
-@contextmanager
-def _saving(path: Path, policy: Policy, progress: Progress) -> Iterator[Path]:
-    try:
-        with replacing_folder(path) as folder:
-            save_policy(policy, folder)
-            write_json(folder / STATE_FILE, {"format_version": FORMAT_VERSION, **asdict(progress)})
-            yield folder
-    except (OSError, SafetensorError) as error:
-        raise UserError(
-            f"{path} could not be saved: {error}. Earlier checkpoints are untouched. "
-            "Make room, and the same command goes on from the newest."
-        ) from error
+def _digests(folder: Path) -> dict[str, str]:
+    def digest(path: Path) -> str:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    files = sorted(path for path in folder.iterdir() if path.is_file())
+    with ThreadPoolExecutor() as pool:
+        return dict(zip((file.name for file in files), pool.map(digest, files), strict=True))

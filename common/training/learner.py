@@ -7,11 +7,12 @@ import torch
 from torch import Tensor
 
 from common.errors import UserError
-from common.models.policy import Policy
-from common.models.prompt import Decoding
+from common.models.packing import Tree
+from common.models.prompt import Decoding, Prompt
+from common.parallel.world import ALONE, World
 from common.tracking.console import warn
-from common.training.backend import Backend
-from common.training.batching import Example, as_trees, micro_batches
+from common.training.backend import Backend, Forward
+from common.training.batching import Example, as_trees, deal, micro_batches
 from common.training.losses import share_of_mean
 
 MAX_BAD_UPDATES_IN_A_ROW = 3
@@ -22,32 +23,38 @@ Logprobs = dict[Example, Tensor]
 
 
 class Learner:
-    def __init__(self, backend: Backend, decoding: Decoding, micro_batch_tokens: int) -> None:
+    """Every worker is given all the examples, runs its share, and gets back all the results."""
+
+    def __init__(
+        self, backend: Backend, decoding: Decoding, micro_batch_tokens: int, world: World = ALONE
+    ) -> None:
         self.backend = backend
         self._decoding = decoding
         self._budget = micro_batch_tokens
+        self._world = world
         self._bad_updates = 0
+        letter = backend.policy.codec.encode("A")
+        self._filler = [Tree(Prompt("", letter * 2, ()), [letter])]
 
     @torch.no_grad()
-    def measure(self, policy: Policy, examples: Iterable[Example]) -> Logprobs:
-        measured: Logprobs = {}
-        for batch in micro_batches(examples, self._budget):
-            measured |= _by_example(batch, policy(as_trees(batch), self._decoding))
-        return measured
+    def measure(self, forward: Forward, examples: Iterable[Example]) -> Logprobs:
+        return self._run(forward, list(examples), lambda batch, logprobs: 0.0)[1]
 
     def accumulate(
         self, examples: Iterable[Example], token_losses: TokenLosses, sequences_in_update: int
     ) -> tuple[float, Logprobs]:
         """Adds up the gradient. Returns the loss, and the log-probs that it came from."""
-        total, measured = 0.0, {}
-        for batch in micro_batches(examples, self._budget):
-            logprobs = self.backend.policy(as_trees(batch), self._decoding)
-            lengths = [len(example.ids) for example in batch]
-            loss = share_of_mean(token_losses(batch, logprobs), lengths, sequences_in_update)
+
+        def learn(batch: Sequence[Example], logprobs: Tensor) -> float:
+            if batch:
+                lengths = [len(example.ids) for example in batch]
+                loss = share_of_mean(token_losses(batch, logprobs), lengths, sequences_in_update)
+            else:
+                loss = 0 * logprobs.sum()
             self.backend.backward(loss)
-            total += loss.item()
-            measured.update(_by_example(batch, logprobs))
-        return total, measured
+            return loss.item()
+
+        return self._run(self.backend.forward, list(examples), learn)
 
     def step(self, rate: float) -> float:
         """Applies the gradient, and returns its norm before clipping."""
@@ -62,7 +69,23 @@ class Learner:
             warn(f"The gradient's norm is {norm}, so this update was skipped.")
         return norm
 
-
-def _by_example(batch: Sequence[Example], logprobs: Tensor) -> Logprobs:
-    parts = logprobs.detach().cpu().split([len(example.ids) for example in batch])
-    return dict(zip(batch, parts, strict=True))
+    def _run(
+        self,
+        forward: Forward,
+        examples: Sequence[Example],
+        use: Callable[[Sequence[Example], Tensor], float],
+    ) -> tuple[float, Logprobs]:
+        plans = [micro_batches(hand, self._budget) for hand in deal(examples, self._world.size)]
+        batches = plans[self._world.rank]
+        if self.backend.policy.in_lockstep:
+            # ZeRO hangs unless all workers make as many passes, and cannot step without one.
+            batches += [[]] * (max(1, *map(len, plans)) - len(batches))
+        loss, values = 0.0, []
+        for batch in batches:
+            logprobs = forward(as_trees(batch) or self._filler, self._decoding)
+            loss += use(batch, logprobs)
+            values += logprobs.tolist() if batch else []
+        losses, parts = zip(*self._world.gather((loss, values)), strict=True)
+        everyones = torch.tensor([value for part in parts for value in part])
+        by_example = everyones.split([len(example.ids) for example in examples])
+        return sum(losses), dict(zip(examples, by_example, strict=True))

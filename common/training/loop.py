@@ -4,20 +4,27 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from common.config.schema import TrainConfig
 from common.data.question import Question
+from common.errors import Stopped
+from common.parallel.signals import deferring_signals
+from common.parallel.world import World
 from common.tracking.console import progress as progress_bar
-from common.tracking.console import say, show_samples, warn
+from common.tracking.console import say, say_from_handler, show_samples, warn
+from common.tracking.formats import MODEL_NOTE, read_versioned
 from common.tracking.run_folder import RunFolder
 from common.training.backend import Backend
-from common.training.checkpoints import ModelStore, Progress
+from common.training.checkpoints import Checkpoints, Progress
+from common.training.saving import export_model
 from common.training.schedule import Schedule, questions_of_step
 from common.training.steps import Step, StepResult
 from common.training.validation import Validator
 
 SAMPLE_DISPLAYS = 4
 SHOWN_METRICS = {"reward": "reward/total", "right": "reward/accuracy", "loss": "loss"}
+STOPPING = "Finishing this step, then saving and stopping. Ctrl-C again stops at once."
 
 
 @dataclass
@@ -28,38 +35,54 @@ class Loop:
     take_step: Step
     validator: Validator
     backend: Backend
+    world: World
     folder: RunFolder
-    store: ModelStore
+    checkpoints: Checkpoints
     progress: Progress
     started: float
     """The clock's reading at which the run would have begun, had it never been interrupted."""
 
     def run(self) -> dict[str, object]:
         """Trains to the last step, and returns the summary."""
-        schedule, progress = self.schedule, self.progress
-        self.folder.rewind(progress.step)
+        progress = self.progress
+        self.world.on_main(lambda: self.folder.rewind(progress.step))
         if progress.step == 0 and self.validator.questions:
             progress.accuracy_before = self._validate()["eval/accuracy"]
-        with progress_bar("training", schedule.steps, done=progress.step) as bar:
-            for step in range(progress.step + 1, schedule.steps + 1):
+        self._train()
+        export_model(self.folder.final, self.backend.policy, self.world, {"step": progress.step})
+        best = self._best()
+        return {
+            "steps": self.schedule.steps,
+            "seconds": self._timed().seconds,
+            "train_questions": len(self.questions),
+            "validation_questions": len(self.validator.questions),
+            "accuracy_before": progress.accuracy_before,
+            "accuracy_after": progress.accuracy,
+            "best_accuracy": best.get("accuracy"),
+            "best_step": best.get("step"),
+        }
+
+    def _train(self) -> None:
+        done, steps = self.progress.step, self.schedule.steps
+        with (
+            deferring_signals(lambda: say_from_handler(STOPPING)) as stop,
+            progress_bar("training", steps, done) as bar,
+        ):
+            for step in range(done + 1, steps + 1):
                 metrics = self._advance(step)
                 shown = {
                     name: metrics[key] for name, key in SHOWN_METRICS.items() if key in metrics
                 }
                 bar.set_postfix(shown, refresh=False)
                 bar.update()
-        self.store.save_model(self.store.final, self.backend.policy, self._timed())
-        best = self.store.best_progress()
-        return {
-            "steps": schedule.steps,
-            "seconds": self._timed().seconds,
-            "train_questions": len(self.questions),
-            "validation_questions": len(self.validator.questions),
-            "accuracy_before": progress.accuracy_before,
-            "accuracy_after": progress.accuracy,
-            "best_accuracy": best and best.accuracy,
-            "best_step": best and best.step,
-        }
+                if is_saved := self._is_due(step, self.config.save_every):
+                    self.checkpoints.save(self.backend, self._timed())
+                # A signal reaches the workers at different moments, and they must stop as one.
+                if signal_number := max(self.world.gather(stop.signal_number)):
+                    if not is_saved:
+                        self.checkpoints.save(self.backend, self._timed())
+                    message = f"Saved and stopped after step {step}. The same command goes on."
+                    raise Stopped(message, signal_number)
 
     def _advance(self, step: int) -> dict[str, float]:
         schedule = self.schedule
@@ -71,22 +94,23 @@ class Loop:
         metrics = result.metrics
         if self.validator.questions and self._is_due(step, self.config.eval_every):
             metrics = metrics | self._validate()
-        self.folder.log_step(step, metrics, result.rollouts)
-        if self._is_due(step, self.config.save_every):
-            self.store.save_checkpoint(self.backend, self._timed())
+        self.world.on_main(lambda: self.folder.log_step(step, metrics, result.rollouts))
         return metrics
 
     def _validate(self) -> dict[str, float]:
-        metrics = self.validator()
+        metrics, step = self.validator(), self.progress.step
         accuracy = self.progress.accuracy = metrics["eval/accuracy"]
-        say(
-            f"step {self.progress.step}, validation: {accuracy:.1%} right, "
-            f"{metrics['eval/format']:.1%} well formatted"
-        )
-        best = self.store.best_progress()
-        if best is None or accuracy > (best.accuracy or 0.0):
-            self.store.save_model(self.store.best, self.backend.policy, self._timed())
+        formatted = metrics["eval/format"]
+        say(f"step {step}, validation: {accuracy:.1%} right, {formatted:.1%} well formatted")
+        if accuracy > self._best().get("accuracy", -1):
+            note = {"step": step, "accuracy": accuracy}
+            export_model(self.folder.best, self.backend.policy, self.world, note)
         return metrics
+
+    def _best(self) -> dict[str, Any]:
+        """Read from best/ itself, which may be newer than the checkpoint a run resumed from."""
+        note = self.folder.best / MODEL_NOTE
+        return self.world.on_main(lambda: read_versioned(note) if note.exists() else {})
 
     def _show(self, step: int, result: StepResult) -> None:
         if result.rollouts and (step - 1) % math.ceil(self.schedule.steps / SAMPLE_DISPLAYS) == 0:

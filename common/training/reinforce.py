@@ -8,10 +8,10 @@ from torch import Tensor
 
 from common.config.schema import AlgorithmConfig
 from common.errors import UserError
-from common.models.policy import Policy
 from common.sampling.rollout import Group
 from common.tracking.console import warn
 from common.training.advantages import kl_estimate, token_advantages
+from common.training.backend import Forward
 from common.training.batching import Example
 from common.training.learner import Learner, Logprobs
 from common.training.losses import policy_loss
@@ -22,7 +22,11 @@ WARNING_GAP = 0.1
 
 class Reinforcer:
     def __init__(
-        self, learner: Learner, reference: Policy | None, algorithm: AlgorithmConfig, max_gap: float
+        self,
+        learner: Learner,
+        reference: Forward | None,
+        algorithm: AlgorithmConfig,
+        max_gap: float,
     ) -> None:
         self._learner = learner
         self._reference = reference
@@ -32,7 +36,7 @@ class Reinforcer:
     def learn(
         self, groups: Sequence[Group], scores_QG: Tensor, updates: Sequence[Update]
     ) -> dict[str, float]:
-        learner, policy = self._learner, self._learner.backend.policy
+        learner, policy = self._learner, self._learner.backend.forward
         by_group = [[Example(g.prompt, response.ids) for response in g.responses] for g in groups]
         examples = [example for of_group in by_group for example in of_group]
         responses = [response for group in groups for response in group.responses]
@@ -69,14 +73,14 @@ class Reinforcer:
             "lr": updates[-1].rate,
             "skipped": 1 - len(advantages) / len(examples),
             "sampler/logprob_gap": gap or 0.0,
-            **({"kl": torch.cat(kl).mean().item()} if self._reference else {}),
+            **({"kl": torch.cat(kl).mean().item()} if self._reference is not None else {}),
         }
 
     def _measure_kl(self, examples: Sequence[Example]) -> tuple[Logprobs, list[Tensor]]:
         """The policy's log-probs, if they had to be measured, and the KL of each token."""
         if self._reference is None:
             return {}, [torch.zeros(len(example.ids)) for example in examples]
-        old = self._learner.measure(self._learner.backend.policy, examples)
+        old = self._learner.measure(self._learner.backend.forward, examples)
         reference = self._learner.measure(self._reference, examples)
         estimator = self._algorithm.kl.estimator
         return old, [

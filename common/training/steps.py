@@ -9,11 +9,12 @@ import torch
 from common.config.schema import Config
 from common.data.question import Question
 from common.models.codec import Codec
-from common.models.prompt import Decoding
+from common.models.prompt import Decoding, Prompt
+from common.parallel.world import World
 from common.rewards.term import StepContext
 from common.rewards.total import Reward
-from common.sampling.rollout import roll_out
-from common.sampling.sampler import Sampler
+from common.sampling.rollout import Group, Response, roll_out
+from common.sampling.sampler import Engine
 from common.seeding import derive_seed
 from common.tracking.metrics import Stopwatch, rollout_metrics, rollout_records
 from common.training.advantages import sequence_scores
@@ -39,23 +40,29 @@ class Step(Protocol):
 class RLStep:
     config: Config
     codec: Codec
-    sampler: Sampler
+    engine: Engine
     decoding: Decoding
     reward: Reward
     reinforcer: Reinforcer
+    world: World
+    steps: int
 
     def __call__(
         self, step: int, questions: Sequence[Question], updates: Sequence[Update]
     ) -> StepResult:
-        seed, watch = derive_seed(self.config.seed, step), Stopwatch()
+        seed = derive_seed(self.config.seed, step)
+        context = StepContext(step, self.steps, seed, self.engine, self.decoding)
+        watch = Stopwatch()
+        with watch.phase("sync"):
+            self.engine.wake()
         with watch.phase("rollout"):
             asked = [(question, self.codec.prompt(question)) for question in questions]
-            groups = roll_out(self.sampler, asked, self.config.rollout.samples, self.decoding, seed)
+            responses = self.world.divide(asked, lambda share: self._respond(share, context))
+            groups = [Group(*pair, given) for pair, given in zip(asked, responses, strict=True)]
         with watch.phase("reward"):
-            verdicts = self.reward.judge(
-                groups, StepContext(step, seed, self.sampler, self.decoding)
-            )
+            verdicts = self.world.divide(groups, lambda share: self.reward.judge(share, context))
         with watch.phase("update"):
+            self.engine.sleep()
             rewards = [[verdict.reward for verdict in of_group] for of_group in verdicts]
             rewards_QG = torch.tensor(rewards, dtype=torch.float64)
             scores_QG = sequence_scores(rewards_QG, self.config.algorithm.baseline)
@@ -65,15 +72,26 @@ class RLStep:
             rollout_records(groups, verdicts, scores_QG.tolist()),
         )
 
+    def _respond(
+        self, asked: Sequence[tuple[Question, Prompt]], context: StepContext
+    ) -> list[Sequence[Response]]:
+        """Only the responses travel between workers, since each has the images already."""
+        groups = roll_out(
+            self.engine, asked, self.config.rollout.samples, self.decoding, context.seed
+        )
+        return [group.responses for group in groups]
+
 
 @dataclass(frozen=True)
 class SupervisedStep:
     learner: Learner
+    engine: Engine
 
     def __call__(
         self, step: int, questions: Sequence[Question], updates: Sequence[Update]
     ) -> StepResult:
         watch = Stopwatch()
         with watch.phase("update"):
+            self.engine.sleep()
             learned = imitate(self.learner, questions, updates)
         return StepResult(learned | watch.metrics())

@@ -1,1 +1,3 @@
 name: single
+workers: null
+offload_optimizer: false

@@ -1,2 +1,3 @@
-# It composes, for `experiment=paper`, but does not run yet.
 name: zero3
+workers: null
+offload_optimizer: false

@@ -51,7 +51,7 @@ def answering(letter):
 
 def judge(groups, sampler, seed=0, decoding=None, **settings):
     defaults = {"truncation_ratio": 0.8, "resamples": 4, "noise": True, "share_views": True}
-    context = StepContext(1, seed, sampler, decoding or Decoding(200))
+    context = StepContext(1, 1, seed, sampler, decoding or Decoding(200))
     return Consistency(**defaults | settings).judge(groups, context)
 
 

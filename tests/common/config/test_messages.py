@@ -1,7 +1,10 @@
+import sys
+
 import pytest
 
 from common.config.load import compose_config
 from common.config.messages import clear_errors
+from common.errors import UserError
 
 
 @pytest.mark.parametrize(
@@ -10,6 +13,10 @@ from common.config.messages import clear_errors
         ("train.stpes=3", "train.stpes is not a setting. Did you mean train.steps?"),
         ("+train.stpes=3", "train.stpes is not a setting. Did you mean train.steps?"),
         ("+trian.steps=3", "trian is not a setting. Did you mean train?"),
+        ("model=Qwen/Qwen2.5-VL-3B", "use model.name=Qwen/Qwen2.5-VL-3B"),
+        ("dataset.kinds=colour", "Write dataset.kinds=[colour]"),
+        ("parallel.workers=2", "need parallel=zero2 or parallel=zero3"),
+        ("engine=vllm rollout.temperature=3", "outside vLLM's range"),
         ("modle=tiny", "Did you mean model?"),
         ("temperature=2", "Did you mean rollout.temperature?"),
         ("algorithm=ppo", "algorithm=ppo does not exist. Choose from grpo, reinforce_pp"),
@@ -56,3 +63,19 @@ def test_a_bad_setting_gets_a_message_that_names_it(overrides, words):
     with pytest.raises(SystemExit) as stopped, clear_errors():
         compose_config(overrides.split())
     assert words in stopped.value.code
+
+
+@pytest.mark.parametrize(
+    ("setting", "extra"), [("engine=vllm", "vllm"), ("parallel=zero3", "deepspeed")]
+)
+def test_a_missing_extra_is_named(setting, extra, monkeypatch):
+    monkeypatch.setitem(sys.modules, extra, None)
+    with pytest.raises(UserError, match=rf"{setting} needs the `{extra}` extra.*\.\[{extra}\]"):
+        compose_config([setting])
+
+
+def test_torchrun_without_zero_is_refused(monkeypatch):
+    monkeypatch.setenv("LOCAL_RANK", "0")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.raises(UserError, match="Add parallel=zero2"):
+        compose_config()

@@ -24,7 +24,7 @@ def codec(tiny_folder):
     return codec_of(tiny_folder)
 
 
-@pytest.mark.parametrize("source", ["tiny_folder", "smolvlm"])
+@pytest.mark.parametrize("source", ["tiny_folder", "smolvlm", "internvl", "smollm2"])
 def test_prompt_ids_are_the_processors_own(request, source):
     codec = codec_of(request.getfixturevalue(source))
     for sizes in [], [(1, 1)], [(640, 480)], [(100, 37), (29, 300)], [(500, 1)]:

@@ -18,7 +18,8 @@ class LargestTensor(TorchDispatchMode):
 def test_t19_no_logits_beyond_one_chunk_and_the_naive_gradient():
     random = torch.Generator().manual_seed(0)
     tokens, vocabulary = 400, 150_000
-    weight = torch.nn.Parameter(torch.randn(vocabulary, 8, generator=random))
+    projection = torch.nn.Linear(8, vocabulary, bias=False)
+    weight = torch.nn.init.normal_(projection.weight, generator=random)
     hidden = torch.randn(tokens, 8, generator=random, requires_grad=True)
     ids = torch.randint(vocabulary, (tokens,), generator=random)
     saved = []
@@ -29,7 +30,7 @@ def test_t19_no_logits_beyond_one_chunk_and_the_naive_gradient():
 
     with LargestTensor() as largest:
         with torch.autograd.graph.saved_tensors_hooks(note_saved, lambda tensor: tensor):
-            ours = Head(weight, [], [])(hidden, torch.arange(tokens), ids, Decoding(tokens))
+            ours = Head(projection, [], [])(hidden, torch.arange(tokens), ids, Decoding(tokens))
         our_gradients = torch.autograd.grad(ours.mean(), [hidden, weight])
     assert vocabulary < largest.elements <= MAX_LOGITS < tokens * vocabulary
     assert sum(saved) < vocabulary
@@ -40,7 +41,7 @@ def test_t19_no_logits_beyond_one_chunk_and_the_naive_gradient():
 
 
 def test_stop_tokens_are_banned_only_before_the_least_length():
-    head = Head(torch.nn.Parameter(torch.zeros(4, 2)), banned_ids=[0], stop_ids=[3])
-    chances = head.distribution(torch.ones(3, 2), torch.arange(3), Decoding(9, 2)).exp()
+    head = Head(torch.nn.Linear(2, 4, bias=False), banned_ids=[0], stop_ids=[3])
+    chances = head.distribution(torch.zeros(3, 2), torch.arange(3), Decoding(9, 2)).exp()
     expected = [[0, 1 / 2, 1 / 2, 0], [0, 1 / 2, 1 / 2, 0], [0, 1 / 3, 1 / 3, 1 / 3]]
     torch.testing.assert_close(chances, torch.tensor(expected))

@@ -1,11 +1,17 @@
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
+from safetensors import safe_open
 
+from common.config.schema import LoraConfig
 from common.errors import UserError
 from common.models.loading import model_source
+from common.models.lora import add_lora
+from common.parallel.world import ALONE
+from common.training.saving import export_model
 from tests.helpers import policy_from
 
 
@@ -25,7 +31,7 @@ def test_tiny_is_small_and_follows_the_seed_alone():
 
 def test_another_family_is_refused_by_name(tmp_path):
     (tmp_path / "config.json").write_text(json.dumps({"model_type": "gpt2"}))
-    with pytest.raises(UserError, match=r"is a gpt2 model.*idefics3, qwen2_5_vl"):
+    with pytest.raises(UserError, match=r"is a gpt2 model.*idefics3, internvl"):
         policy_from(tmp_path)
 
 
@@ -35,3 +41,16 @@ def test_cut_off_weights_get_a_message(tiny_folder, tmp_path):
     weights.write_bytes(weights.read_bytes()[:1000])
     with pytest.raises(UserError, match="cannot be loaded"):
         policy_from(folder)
+
+
+@pytest.mark.parametrize("source", ["tiny_folder", "smolvlm", "internvl", "smollm2"])
+def test_t10_an_export_has_the_keys_of_the_original_checkpoint(request, tmp_path, source):
+    def keys(folder):
+        with safe_open(Path(folder, "model.safetensors"), "pt") as file:
+            return set(file.keys())
+
+    original = request.getfixturevalue(source)
+    policy = policy_from(original)
+    add_lora(policy, LoraConfig(rank=2, alpha=None), seed=0)
+    export_model(tmp_path / "model", policy, ALONE, {})
+    assert keys(tmp_path / "model") == keys(original)

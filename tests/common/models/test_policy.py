@@ -8,6 +8,7 @@ from common.models.prompt import Decoding
 from common.training.backend import SingleBackend
 from common.training.batching import Example, micro_batches
 from common.training.learner import Learner
+from tests.families import INTERNVL_PIXELS
 from tests.helpers import (
     assert_gradients_match,
     gradients,
@@ -30,8 +31,8 @@ def weight_of(example):
     return 1.0 if len(example.ids) % 2 else -0.5
 
 
-def reference(source, questions, texts):
-    policy, model = policy_from(source), plain_model(source)
+def reference(source, questions, texts, *overrides):
+    policy, model = policy_from(source, *overrides), plain_model(source)
     examples = examples_for(policy, questions, texts)
     logprobs = plain_logprobs(model, policy, examples, DECODING.temperature)
     means = [weight_of(e) * values.mean() for e, values in zip(examples, logprobs, strict=True)]
@@ -101,6 +102,31 @@ def test_smolvlm_packed_equals_plain(smolvlm, smolvlm_reference, budget, checkpo
     )
     examples = examples_for(policy, SMOLVLM_QUESTIONS, SMOLVLM_TEXTS)
     assert_packed_matches(smolvlm_reference, policy, examples, budget)
+
+
+@pytest.mark.parametrize("checkpointing", [False, True])
+def test_t4_internvl_packed_equals_plain_for_one_three_and_five_tiles(internvl, checkpointing):
+    settings = (
+        f"model.max_pixels={INTERNVL_PIXELS}",
+        f"model.gradient_checkpointing={checkpointing}",
+    )
+    sizes = [(56, 56)], [(112, 56)], [], [(112, 112)], [(112, 56), (56, 56)]
+    questions = [question(sizes=of_one) for of_one in sizes]
+    expected = reference(internvl, questions, TEXTS, *settings)
+    for budget in 1, 10_000:
+        policy = policy_from(internvl, *settings)
+        examples = examples_for(policy, questions, TEXTS)
+        image_token = policy.codec.family.image_token_id
+        assert [e.prompt.ids.count(image_token) // 4 for e in examples[::3]] == [1, 3, 0, 5, 4]
+        assert_packed_matches(expected, policy, examples, budget)
+
+
+def test_smollm2_packed_equals_plain_and_sees_no_image(smollm2):
+    policy = policy_from(smollm2, "model.gradient_checkpointing=true")
+    examples = examples_for(policy, SMOLVLM_QUESTIONS, SMOLVLM_TEXTS)
+    assert not examples[0].prompt.images
+    expected = reference(smollm2, SMOLVLM_QUESTIONS, SMOLVLM_TEXTS)
+    assert_packed_matches(expected, policy, examples, 10_000)
 
 
 @pytest.mark.parametrize(("checkpointing", "passes"), [(False, 1), (True, 2)])

@@ -65,6 +65,7 @@ def test_a_conversational_function_is_pointed_to_its_setting(judge):
     ("body", "message"),
     [
         ("1 / 0", r"raised ZeroDivisionError.*my_terms\.py, line 1"),
+        ("__import__('json').loads('')", r"raised JSONDecodeError.*my_terms\.py, line 1"),
         ("__import__('sys').exit(0)", "raised SystemExit"),
         ("[float('nan'), 0]", "returned nan"),
         ("[0, float('inf')]", "returned inf"),

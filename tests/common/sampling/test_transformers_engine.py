@@ -4,6 +4,7 @@ import shutil
 import pytest
 import torch
 
+from common.models.head import Head
 from common.models.packing import Tree
 from common.models.prompt import Decoding
 from common.sampling.sampler import Request, Start
@@ -47,7 +48,7 @@ def favour(policy, ids, by):
         policy.head.weight[list(ids), 0] = by
 
 
-@pytest.mark.parametrize("fixture", ["tiny_folder", "warm_tiny", "smolvlm"])
+@pytest.mark.parametrize("fixture", ["tiny_folder", "warm_tiny", "smolvlm", "internvl", "smollm2"])
 def test_greedy_output_equals_generate(request, fixture):
     source = request.getfixturevalue(fixture)
     policy, model = policy_from(source, "model.freeze_vision=true"), plain_model(source)
@@ -99,8 +100,13 @@ def test_t5_t7_cached_packed_padded_and_single_logprobs_agree(tiny, tiny_folder,
 def test_samples_follow_their_seeds_and_not_the_batch(tiny):
     requests, decoding = requests_for(tiny), Decoding(20)
     together = ids_of(sample(tiny, requests, decoding))
-    singly = [Request(one.prompt, [start]) for one in requests for start in one.starts]
-    assert ids_of(sample(tiny, singly, decoding, batch_tokens=1)) == together
+    rows = []
+    tiny.head.distribution = lambda *args: (
+        rows.append(len(args[0])) or Head.distribution(tiny.head, *args)
+    )
+    for budget, most_rows in (1, 1), (150, 3):
+        assert ids_of(sample(tiny, requests, decoding, budget)) == together
+        assert max(rows) == most_rows
     assert len(set(together)) == len(together)
 
 

@@ -42,15 +42,16 @@ def test_each_line_gets_its_answer_and_terms(tmp_path, content):
     ("content", "message"),
     [
         (CLEAN + "{oops\n", "line 4, column 2 is not JSON"),
-        (CLEAN + '{"response": "A"}', "line 4: the options must be a list"),
+        (CLEAN + '{"response": "A"}', "line 4: `options` is missing"),
         ('{"response": null, "options": ["a", "b"]}', "line 1: .*`response` is text"),
         ('{"response": "A", "options": ["a", "b"], "gold": 1}', "count from 0 or from 1"),
         ('{"response": "A", "options": ["a", "b"], "gold": "C"}', "letter from A to B"),
+        ('{"response": "A", "options": ["x", "a"], "gold": "a"}', "could be A or B"),
         ("[" * 100_000, "line 1"),
         ("\n", "holds no responses"),
         (CLEAN.encode("utf-16"), "Save it as UTF-8"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_bad_file_is_named_by_line_and_leaves_the_old_scores(tmp_path, content, message):
     before = score(tmp_path, CLEAN)
@@ -71,3 +72,11 @@ def test_real_responses_are_scored_in_order(tmp_path, shared_data):
     source = shared_data / "responses" / "unlabelled.jsonl"
     rows = score(tmp_path, source.read_bytes())
     assert [row["id"] for row in rows] == [row["id"] for row in read_jsonl(source)]
+
+
+def test_lettered_options_and_the_answer_field_of_a_rollout(tmp_path):
+    (tmp_path / "mine.py").write_text("def term(answer, **_): return [float(answer == ['B'])]")
+    row = {"response": "<answer>heron</answer>", "options": ["A. heron", "B. owl"], "id": None}
+    content = json.dumps(row | {"answer": "A", "gold": "owl"})
+    (scored,) = score(tmp_path, content, f"+reward.custom.mine={tmp_path}/mine.py:term")
+    assert (scored["id"], scored["answer"], scored["terms"]["mine"]) == ("in.jsonl:1", "A", 1)

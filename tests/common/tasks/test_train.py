@@ -1,6 +1,7 @@
 import json
 import math
 import shutil
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -12,8 +13,8 @@ from common.errors import UserError
 from common.models.packing import Tree
 from common.models.prompt import Decoding
 from common.models.qwen2_5_vl import Qwen25VL
-from common.tracking.run_folder import RunFolder, open_run_folder
-from common.training import assembly
+from common.tracking.run_folder import open_run_folder
+from common.training import assembly, preparation
 from common.training.batching import Example
 from tests.helpers import (
     QUICK,
@@ -24,6 +25,7 @@ from tests.helpers import (
     read_jsonl,
     read_summary,
     run_here,
+    untimed,
 )
 
 
@@ -37,11 +39,6 @@ def train(warm_tiny, tmp_path):
 
 def weights(folder):
     return load_file(folder / "model.safetensors")
-
-
-def untimed(run):
-    lines = read_jsonl(run / "metrics.jsonl")
-    return [{k: v for k, v in line.items() if not k.startswith("time/")} for line in lines]
 
 
 def contents(folder):
@@ -183,24 +180,6 @@ def test_geometry3k_trains(train, shared_data):
     assert len(rows) == 12 and rows[0]["question_id"].startswith("geometry3k/train/")
 
 
-def test_an_interrupted_run_goes_on_exactly(train, monkeypatch):
-    settings = "algorithm=grpo", "train.steps=5", "train.save_every=2", "train.warm_start.steps=2"
-    whole, log_step = train(*settings, name="whole"), RunFolder.log_step
-
-    def log_then_stop(folder, step, *rest):
-        log_step(folder, step, *rest)
-        if step == 3:
-            raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(RunFolder, "log_step", log_then_stop)
-        train(*settings)
-    resumed = train(*settings)
-    assert untimed(resumed) == untimed(whole)
-    torch.testing.assert_close(weights(resumed / "final"), weights(whole / "final"), atol=0, rtol=0)
-    assert read_summary(resumed) | {"seconds": 0} == read_summary(whole) | {"seconds": 0}
-
-
 def test_nothing_in_a_used_folder_is_overwritten(train, capsys, tmp_path):
     run = train()
     before = contents(run)
@@ -228,3 +207,33 @@ def test_a_folder_in_use_or_of_a_newer_format_is_refused(train, tmp_path):
     (tmp_path / "run" / "environment.json").write_text('{"format_version": 99}')
     with pytest.raises(UserError, match="format version 99"):
         train()
+
+
+def test_a_run_that_failed_in_step_one_takes_the_settings_that_mend_it(train, tmp_path, capsys):
+    code = (
+        "def term(completions, trainer_state):\n"
+        "    return [trainer_state.max_steps * len(c[0]['content']) for c in completions]"
+    )
+    (tmp_path / "mine.py").write_text(code)
+    term = f"+reward.custom.mine={tmp_path}/mine.py:term"
+    with pytest.raises(UserError, match="custom_messages"):
+        train(term)
+    run = train(term, "reward.custom_messages=true")
+    row = read_jsonl(run / "rollouts" / "step_000001.jsonl")[0]
+    assert row["terms"]["mine"] == 2 * len(row["response"])
+    assert "reward file has changed" not in capsys.readouterr().out
+    (tmp_path / "mine.py").write_text(code.replace("*", "+"))
+    train(term, "reward.custom_messages=true")
+    assert "reward file has changed" in capsys.readouterr().out
+
+
+def test_a_model_of_ours_keeps_its_image_size(warm_tiny):
+    assert compose_config([f"model.name={warm_tiny}"]).model.max_pixels == 84 * 84
+
+
+def test_a_run_that_leaves_gpus_idle_says_how_to_use_them(train, monkeypatch, capsys):
+    monkeypatch.setattr(
+        preparation, "torch", SimpleNamespace(cuda=SimpleNamespace(device_count=lambda: 8))
+    )
+    train("train.steps=0")
+    assert "one of 8 GPUs. To use all: parallel=zero3" in capsys.readouterr().out

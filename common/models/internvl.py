@@ -1,0 +1,36 @@
+"""InternVL in its transformers-native form: each image is a few tiles and a thumbnail."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from PIL.Image import Image
+from torch import Tensor, nn
+
+from common.models.family import Family
+
+
+class InternVL(Family):
+    def __init__(self, processor: Any, max_pixels: int) -> None:
+        super().__init__(processor, max_pixels)
+        images = processor.image_processor
+        images.crop_to_patches = True
+        # The grid follows an image's shape and not its size, so a small one could get twelve.
+        images.max_patches = max(1, max_pixels // (images.size.height * images.size.width))
+
+    def vision_token_ids(self) -> set[int]:
+        video = self.tokenizer.get_vocab().get(self.processor.video_token)
+        return {*self.processor.image_token_ids, video} - {None}
+
+    def expand_placeholder(self, image: Image) -> list[int]:
+        images = self.processor.image_processor
+        tiles = images.get_number_of_image_patches(image.height, image.width)
+        text = self.processor.replace_image_token({"num_patches": [tiles]}, 0)
+        return list(self.tokenizer.encode(text, add_special_tokens=False))
+
+    def vision_modules(self, model: Any) -> list[nn.Module]:
+        return [model.model.vision_tower, model.model.multi_modal_projector]
+
+    def encode(self, model: Any, images: Sequence[Image]) -> list[Tensor]:
+        inputs = self.processor.image_processor(list(images), return_tensors="pt")
+        tiles = model.get_image_features(inputs["pixel_values"].to(model.device)).pooler_output
+        return [of_image.flatten(0, 1) for of_image in tiles.split(inputs["num_patches"].tolist())]

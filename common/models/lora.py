@@ -1,0 +1,55 @@
+"""Low-rank adapters, through peft."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from common.config.schema import LoraConfig
+from common.models.policy import Policy
+from common.models.sharding import gathered
+from common.seeding import derive_seed
+
+ADAPTER_FILE = "adapter.safetensors"
+
+
+def add_lora(policy: Policy, config: LoraConfig, seed: int) -> None:
+    """Adapts each linear layer that is not frozen, except the head, and freezes everything else."""
+    import peft
+
+    model = policy.model
+    targets = [
+        name
+        for name, module in model.named_modules()
+        if isinstance(module, nn.Linear)
+        and module.weight.requires_grad
+        and module is not model.get_output_embeddings()
+    ]
+    alpha: Any = config.alpha or config.rank
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(derive_seed(seed, "lora"))
+        peft.inject_adapter_in_model(
+            peft.LoraConfig(r=config.rank, lora_alpha=alpha, target_modules=targets), model
+        )
+
+
+def adapter_weights(policy: Policy) -> dict[str, Tensor]:
+    weights = _trained(policy)
+    with gathered(weights.values()):
+        return {name: weight.detach().to("cpu", copy=True) for name, weight in weights.items()}
+
+
+@torch.no_grad()
+def load_adapter(policy: Policy, folder: Path) -> None:
+    """Before a backend has taken the policy, while the adapters are still whole."""
+    stored = load_file(folder / ADAPTER_FILE)
+    for name, weight in _trained(policy).items():
+        weight.copy_(stored[name])
+
+
+def _trained(policy: Policy) -> dict[str, nn.Parameter]:
+    return {
+        name: weight for name, weight in policy.model.named_parameters() if weight.requires_grad
+    }

@@ -1,0 +1,1 @@
+"""Several workers: starting them, sharing work between them and stopping them."""

@@ -1,0 +1,37 @@
+"""Ctrl-C and SIGTERM as requests to stop at a safe point."""
+
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+
+@dataclass
+class StopRequest:
+    signal_number: int = 0
+
+
+@contextmanager
+def deferring_signals(on_first: Callable[[], object]) -> Iterator[StopRequest]:
+    """A second Ctrl-C interrupts at once. SIGTERM never does: schedulers often send it twice."""
+    request = StopRequest()
+
+    def note(number: int, frame: object) -> None:
+        if not request.signal_number:
+            request.signal_number = number
+            on_first()
+        elif number == signal.SIGINT:
+            raise KeyboardInterrupt
+
+    may_handle = threading.current_thread() is threading.main_thread()
+    previous = {
+        number: signal.signal(number, note)
+        for number in (signal.SIGINT, signal.SIGTERM)
+        if may_handle and signal.getsignal(number) != signal.SIG_IGN
+    }
+    try:
+        yield request
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -1,0 +1,81 @@
+"""What comes before RL: trying every question, and making the model that RL starts from."""
+
+from dataclasses import asdict
+from functools import partial
+
+import torch
+
+from common.config.schema import Config
+from common.data.datasets import Dataset
+from common.errors import UserError
+from common.models.codec import Codec
+from common.models.loading import load_codec, load_policy, model_source
+from common.parallel.world import ALONE, World
+from common.tracking.console import say, warn
+from common.tracking.files import write_jsonl
+from common.tracking.run_folder import RunFolder
+from common.training.saving import export_model
+from common.training.warm_start import warm_start
+
+SKIPS_SHOWN = 5
+
+
+def prepare(
+    config: Config, dataset: Dataset, folder: RunFolder, world: World
+) -> tuple[Dataset, Codec, str]:
+    """Also returns where the starting model is. It is the KL's reference and LoRA's base too."""
+    has_start = world.on_main(folder.start.exists)
+    with model_source(str(folder.start) if has_start else config.model.name, config.seed) as source:
+        codec = load_codec(source, config.model, config.prompt.instruction)
+        world.on_main(lambda: folder.write_setup(config))
+        dataset = _screen(dataset, codec, config, folder, world)
+        _announce(config, dataset, codec, world)
+        if has_start or not (config.train.warm_start.steps or config.model.name == "tiny"):
+            return dataset, codec, source
+        world.on_main(lambda: _make_start(source, codec, config, folder))
+    return dataset, codec, str(folder.start)
+
+
+def _make_start(source: str, codec: Codec, config: Config, folder: RunFolder) -> None:
+    """On one worker, so that every backend starts RL from the same weights."""
+    policy = load_policy(source, codec, config.model)
+    if config.train.warm_start.steps:
+        warm_start(policy, config)
+    export_model(folder.start, policy, ALONE, {"step": 0})
+
+
+def _screen(
+    dataset: Dataset, codec: Codec, config: Config, folder: RunFolder, world: World
+) -> Dataset:
+    """Every question is tried now, so that none can stop the run midway."""
+    find_fault = partial(codec.find_fault, max_prompt_tokens=config.rollout.max_prompt_tokens)
+    questions = dataset.train + dataset.validation
+    dataset = dataset.without(world.divide(questions, lambda share: list(map(find_fault, share))))
+    shown = "".join(f"\n  {row.id}: {row.reason}" for row in dataset.skipped[:SKIPS_SHOWN])
+    if not dataset.train:
+        raise UserError(f"No question is left to train on.{shown}")
+    if dataset.skipped:
+        rows = map(asdict, dataset.skipped)
+        world.on_main(lambda: write_jsonl(folder.path / "skipped.jsonl", rows))
+        warn(f"Questions left out: {len(dataset.skipped)}, all listed in skipped.jsonl.{shown}")
+    return dataset
+
+
+def _announce(config: Config, dataset: Dataset, codec: Codec, world: World) -> None:
+    gpus = torch.cuda.device_count()
+    workers = f" with {world.size} {config.parallel.name} workers" * (world.size > 1)
+    say(
+        f"Training {config.model.name} with {config.algorithm.name} on {'GPU' if gpus else 'CPU'}"
+        f"{workers}: {len(dataset.train)} questions of {config.dataset.name}, "
+        f"and {len(dataset.validation)} for validation."
+    )
+    if gpus > 1 and world.size == 1:
+        warn(
+            f"This run uses one of {gpus} GPUs. To use all: parallel=zero3 parallel.workers={gpus}"
+        )
+    if config.train.eval_every and not dataset.validation:
+        warn("No question is left for validation, so there will be no accuracy and no best/.")
+    if config.algorithm.supervised and (bare := sum(not q.rationale for q in dataset.train)):
+        warn(f"Questions with no rationale: {bare}. For these, SFT teaches the answer alone.")
+    if not codec.family.sees_images and any(question.images for question in dataset.train):
+        warn(f"{config.model.name} reads text only, so it is asked without the images.")

@@ -1,0 +1,16 @@
+# @package _global_
+# Text only: it is asked each question without its images. Sized to finish in minutes on two cores.
+model:
+  name: HuggingFaceTB/SmolLM2-135M-Instruct
+
+rollout:
+  questions: 2
+  max_new_tokens: 96
+
+train:
+  steps: ${if_equal:${train.epochs},null,3,null}
+  micro_batch_tokens: 1024
+  eval_questions: 12
+  warm_start:
+    # A model that the user names, such as a run's final/, is taken as it is.
+    steps: ${if_equal:${model.name},HuggingFaceTB/SmolLM2-135M-Instruct,8,0}

@@ -1,0 +1,3 @@
+name: zero2
+workers: null
+offload_optimizer: false

@@ -1,0 +1,42 @@
+"""Real vLLM, on the CPU kernels that `make setup` builds."""
+
+import sys
+
+import pytest
+
+from tests.common.sampling import vllm_checks
+from tests.families import BUILDERS, save_family
+from tests.helpers import read_jsonl, untimed
+from tests.processes import RUN, run_to_end
+
+pytestmark = pytest.mark.usefixtures("vllm_installed")
+
+
+@pytest.mark.parametrize("family", BUILDERS)
+def test_t2_t3_t9_t10_t13_vllm_follows_the_trainer(tmp_path, family):
+    source = save_family(family, tmp_path / "model")
+    run_to_end(tmp_path, sys.executable, vllm_checks.__file__, "check_engine", source)
+
+
+def test_the_gap_rises_when_the_sync_is_left_out(tmp_path, warm_tiny):
+    check = "check_gap_rises_without_sync"
+    print(run_to_end(tmp_path, sys.executable, vllm_checks.__file__, check, warm_tiny))
+
+
+@pytest.mark.parametrize(
+    "backend", ["parallel=single rollout.questions=1", "parallel=zero3 parallel.workers=2"]
+)
+def test_vllm_trains_smolvlm_with_scs(tmp_path, smolvlm, backend):
+    settings = f"""
+        engine=vllm model.name={smolvlm} {backend} output_dir=run dataset.limit=4
+        rollout.samples=2 rollout.max_new_tokens=8 rollout.min_new_tokens=8 engine.batch_tokens=1
+        reward.scs.resamples=2 +reward.custom.ids=tests.helpers:reward_by_ids
+        train.steps=2 train.lr=1e-4 train.eval_every=0 train.save_every=0
+    """
+    run_to_end(tmp_path, *RUN, *settings.split())
+    first, second = untimed(tmp_path / "run")
+    print("gaps", first["sampler/logprob_gap"], second["sampler/logprob_gap"])
+    assert first["grad_norm"] > 0.1
+    assert max(first["sampler/logprob_gap"], second["sampler/logprob_gap"]) < 0.01
+    for row in read_jsonl(tmp_path / "run" / "rollouts" / "step_000002.jsonl"):
+        assert row["tokens"] == 8 and len(row["scs"]["noise_levels"]) == 2

@@ -1,0 +1,119 @@
+"""Runs whole trainings and records what each update did. Under torchrun, it is the worker."""
+
+import json
+import math
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import torch
+
+from common.config.load import compose_config
+from common.data import datasets
+from common.models import head
+from common.models.packing import Tree
+from common.models.policy import Policy
+from common.models.prompt import Decoding
+from common.models.sharding import gathered
+from common.models.weights import plain_weights
+from common.parallel.world import ALONE, joined_world
+from common.tasks import train
+from common.training import zero
+from common.training.learner import Learner
+from common.training.loop import Loop
+from tests.helpers import question, reward_by_ids
+
+PROBE = (question(sizes=[(84, 56)]), (40, 41, 42))
+
+
+def flat_in_step_two(completion_ids, trainer_state):
+    return [value * (trainer_state.global_step != 1) for value in reward_by_ids(completion_ids)]
+
+
+def first_moments(backend):
+    trained = {n: w for n, w in backend.policy.model.named_parameters() if w.requires_grad}
+    if not backend.policy.in_lockstep:
+        return {
+            name: backend.optimizer.state[w]["exp_avg"].cpu().clone() for name, w in trained.items()
+        }
+    from deepspeed.utils import safe_get_full_optimizer_state as whole
+
+    return {name: whole(weight, "exp_avg").cpu().clone() for name, weight in trained.items()}
+
+
+def frozen_weights(policy):
+    frozen = {n: w for n, w in policy.model.named_parameters() if not w.requires_grad}
+    with gathered(frozen.values()):
+        return {name: weight.detach().cpu().clone() for name, weight in frozen.items()}
+
+
+def record(name, overrides, folder, world):
+    """The gradients are read back from Adam's first moments, so they are what it really got."""
+    seen = {"gradients": [], "norms": [], "passes": []}
+    moments = {}
+    real_step, real_run, real_embed = Learner.step, Loop.run, Policy.embed
+    real_accumulate, real_read = Learner.accumulate, datasets.read_shapes
+
+    def step(learner, rate):
+        seen["norms"].append(norm := real_step(learner, rate))
+        if math.isfinite(norm):
+            now = first_moments(learner.backend)
+            seen["gradients"].append({k: (now[k] - 0.9 * moments.get(k, 0)) / 0.1 for k in now})
+            moments.update(now)
+        return norm
+
+    def accumulate(learner, examples, token_losses, count):
+        is_poisoned = name == "not_finite" and len(seen["norms"]) == 1 and world.is_main
+        factor = torch.nan if is_poisoned else 1
+        return real_accumulate(learner, examples, lambda *args: factor * token_losses(*args), count)
+
+    def embed(policy, pack):
+        if torch.is_grad_enabled():
+            (first, *_) = pack.prompts
+            seen["passes"].append("image" if first.images else "text" if first.text else "filler")
+        return real_embed(policy, pack)
+
+    def read_shapes(*arguments):
+        first, *others = real_read(*arguments)
+        if name == "one_image":
+            others = [replace(asked, images=()) for asked in others]
+        elif name == "same_prompt":
+            others = [replace(first, id=asked.id) for asked in others]
+        return [first, *others]
+
+    def run(loop):
+        summary, policy = real_run(loop), loop.backend.policy
+        for _ in range(100 if name == "lora" else 0):
+            dict(plain_weights(policy))
+        seen["frozen"] = frozen_weights(policy)
+        trees = [Tree(policy.codec.prompt(PROBE[0]), [PROBE[1]])]
+        with torch.no_grad():
+            seen["probe"] = loop.backend.forward(trees, Decoding(9)).cpu()
+        seen["held"] = sum(weight.numel() for weight in policy.parameters())
+        return summary
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Learner, "step", step)
+        patch.setattr(Learner, "accumulate", accumulate)
+        patch.setattr(Loop, "run", run)
+        patch.setattr(Policy, "embed", embed)
+        patch.setattr(datasets, "read_shapes", read_shapes)
+        # Several chunks of logits, and not as many on each worker.
+        patch.setattr(head, "MAX_LOGITS", 512 * 20)
+        patch.setattr(zero, "MAX_UNSHARDED_ELEMENTS", 100)
+        config = compose_config([*overrides, f"output_dir={folder / name}"])
+        train.train_in(world, config)
+    seen["passes"] = world.gather(seen["passes"])
+    if world.is_main:
+        torch.save(seen, folder / name / "recorded.pt")
+
+
+def record_all(plan, folder, world=ALONE):
+    for name, overrides in plan.items():
+        record(name, overrides, Path(folder), world)
+
+
+if __name__ == "__main__":
+    with joined_world() as joined:
+        record_all(json.loads(sys.argv[1]), sys.argv[2], joined)

@@ -1,0 +1,80 @@
+"""What only a GPU can show. `make test-gpu` runs these, and `make test` skips them."""
+
+import json
+import sys
+
+import pytest
+import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from common.models.attention import TreeLayout
+from common.models.packing import Tree
+from common.models.prompt import Decoding
+from tests.common.sampling import vllm_checks
+from tests.common.training import recording
+from tests.helpers import (
+    QUICK,
+    assert_gradients_match,
+    policy_from,
+    question,
+    run_here,
+    untimed,
+)
+from tests.processes import RUN, free_port, run_to_end, torchrun
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs `make test-gpu` on a GPU")
+
+
+def test_bfloat16_follows_float32_and_small_updates_survive(warm_tiny, tmp_path):
+    half, full = policy_from(warm_tiny, "model.dtype=bfloat16"), policy_from(warm_tiny)
+    trees = [Tree(full.codec.prompt(question()), [full.codec.encode("<think>I count 2"), (5,)])]
+    torch.testing.assert_close(half(trees, Decoding(9)), full(trees, Decoding(9)), atol=0.2, rtol=0)
+    run = run_here(tmp_path, *QUICK, f"model.name={warm_tiny}", "model.dtype=bfloat16", "train.lr=1e-6")
+    assert max(line["sampler/logprob_gap"] for line in untimed(run)) < 0.05
+    assert (policy_from(run / "final").head.weight != full.head.weight).float().mean() > 0.5
+
+
+def attend(trunk, branches, dtype):
+    random = torch.Generator("cuda").manual_seed(0)
+    qkv = [
+        (torch.randn(trunk + sum(branches), heads, 64, device="cuda", generator=random) / 2)
+        .to(dtype)
+        .requires_grad_()
+        for heads in (2, 1, 1)
+    ]
+    result = TreeLayout(trunk, branches, torch.device("cuda")).attend(*qkv)
+    result.sum().backward()
+    return [tensor.float() for tensor in (result, qkv[0].grad)]
+
+
+def test_flash_attention_is_right_and_builds_no_mask_over_the_group():
+    with sdpa_kernel(SDPBackend.MATH):
+        expected = attend(100, [7, 60, 1], torch.float32)
+    with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
+        torch.testing.assert_close(attend(100, [7, 60, 1], torch.bfloat16), expected, atol=0.1, rtol=0.05)
+        torch.cuda.reset_peak_memory_stats()
+        attend(1024, [3000] * 16, torch.bfloat16)
+    dense_mask_bytes = (1024 + 16 * 3000) ** 2
+    assert torch.cuda.max_memory_allocated() < dense_mask_bytes / 4
+
+
+@pytest.mark.parametrize("stage", ["zero2", "zero3"])
+def test_nccl_workers_reach_the_gradients_of_one_process(warm_tiny, tmp_path, stage):
+    settings = [*QUICK, f"model.name={warm_tiny}", "algorithm.kl.coef=0.1", "train.steps=1"]
+    recording.record_all({"one": settings}, tmp_path)
+    plan = json.dumps({"many": [*settings, f"parallel={stage}"]})
+    launcher = torchrun(min(2, torch.cuda.device_count()), free_port())
+    run_to_end(tmp_path, *launcher, recording.__file__, plan, tmp_path)
+    one, many = (torch.load(tmp_path / name / "recorded.pt") for name in ("one", "many"))
+    assert many["norms"] == pytest.approx(one["norms"], rel=1e-3)
+    assert_gradients_match(many["gradients"][0], one["gradients"][0], 1e-3)
+
+
+def test_vllm_frees_its_memory_asleep_and_wakes_with_the_trainers_weights(warm_tiny, tmp_path):
+    run_to_end(tmp_path, sys.executable, vllm_checks.__file__, "check_sleep", warm_tiny)
+
+
+def test_vllm_beside_zero3_in_bfloat16(warm_tiny, tmp_path):
+    settings = "engine=vllm", "parallel=zero3", "model.dtype=bfloat16", "output_dir=run"
+    run_to_end(tmp_path, *RUN, *QUICK, f"model.name={warm_tiny}", *settings)
+    assert max(line["sampler/logprob_gap"] for line in untimed(tmp_path / "run")) < 0.1
