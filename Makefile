@@ -28,6 +28,6 @@ $(BIN)/python:
 	touch $@
 
 .venv/has-extras: pyproject.toml constraints.txt tests/vllm_cpu/build.sh | $(BIN)/python
-	$(INSTALL) '.[deepspeed,vllm,dev]'
+	$(INSTALL) '.[deepspeed,vllm,slurm,dev]'
 	$(BIN)/python -c 'import torch; exit(not torch.cuda.is_available())' || tests/vllm_cpu/build.sh .venv
 	touch $@ .venv/has-training

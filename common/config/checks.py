@@ -4,24 +4,24 @@ import os
 from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
-from typing import get_args
 
-from common.config.schema import Config, DatasetConfig, ParallelConfig, RewardConfig, ShapesSplit
-
-METHOD_TERMS = ("accuracy", "format", "consistency", "patterns", "alignment", "redundancy")
+from common.config.schema import Config, ParallelConfig
+from common.config.sections.dataset import dataset_problems
+from common.config.sections.reward import reward_problems
+from common.config.sections.task import input_problems
 
 
 def find_problems(config: Config) -> Iterator[str]:
-    yield from _reward_problems(config.reward)
+    yield from reward_problems(config.reward)
     if config.task.name == "score":
-        yield from _input_problems(config.input)
+        yield from input_problems(config.input)
         return
     if config.input is not None:
         yield f"input={config.input} is not read by training. Add task=score, or use dataset.path."
     yield from _missing_extras(config)
     yield from _parallel_problems(config.parallel)
     yield from _model_problems(config.model.name)
-    yield from _dataset_problems(config.dataset)
+    yield from dataset_problems(config.dataset)
     if not config.algorithm.supervised:
         yield from _rollout_problems(config)
 
@@ -50,28 +50,6 @@ def _parallel_problems(parallel: ParallelConfig) -> Iterator[str]:
         yield f"parallel.workers={parallel.workers}, but torchrun started {started}. Leave it out."
 
 
-def _input_problems(path: str | None) -> Iterator[str]:
-    if path is None:
-        yield "task=score needs input=FILE: JSON lines, each with `response` and `options`."
-    elif not Path(path).expanduser().is_file():
-        yield f"input={path} is not a file. Give the path of a JSON lines file."
-
-
-def _reward_problems(reward: RewardConfig) -> Iterator[str]:
-    known = list(dict.fromkeys([*METHOD_TERMS, *reward.terms, *reward.custom]))
-    for name in reward.alpha:
-        if name not in known:
-            yield f"reward.alpha.{name} weights no term. The terms are {', '.join(known)}."
-        elif name in reward.weights and name not in reward.terms | reward.custom:
-            yield f"reward.alpha.{name}={reward.alpha[name]} must be 0: this release has no RLRR."
-    for name in reward.terms.keys() - reward.alpha.keys():
-        yield f"reward.terms.{name} has no weight. Add +reward.alpha.{name}=1."
-    for name in reward.custom.keys() & {*METHOD_TERMS, *reward.terms, "total"}:
-        yield f"reward.custom.{name} takes the name of a built-in term. Choose another name."
-    if "consistency" in reward.weights and reward.scs.resamples < 2:
-        yield "reward.scs.resamples=1 leaves nothing to agree. Use 2 or more, or reward=outcome."
-
-
 def _model_problems(name: str) -> Iterator[str]:
     path = Path(name).expanduser()
     # A hub id is OWNER/NAME, so anything else with a slash can only mean a folder.
@@ -82,29 +60,6 @@ def _model_problems(name: str) -> Iterator[str]:
             f"model.name={name} is not a folder with a config.json. "
             "Give a hub id or a model's folder, such as a run's final/."
         )
-
-
-def _dataset_problems(dataset: DatasetConfig) -> Iterator[str]:
-    if dataset.name != "shapes":
-        for key in ("size", "kinds", "shuffle_options"):
-            if getattr(dataset, key) != getattr(DatasetConfig, key):
-                yield f"dataset.{key} is read by only dataset=shapes. Leave it out."
-    if dataset.name == "shapes":
-        if dataset.path is not None:
-            yield (
-                f"dataset.path={dataset.path} is set, but dataset=shapes is generated. "
-                "Name the dataset too, such as dataset=geometry3k."
-            )
-        splits = get_args(ShapesSplit)
-        for key, split in ("split", dataset.split), ("validation_split", dataset.validation_split):
-            if split is not None and split not in splits:
-                yield f"dataset.{key}={split} does not exist. Use one of {', '.join(splits)}."
-    elif dataset.name != "geometry3k":
-        yield f"dataset={dataset.name} is not in this release. Use shapes or geometry3k."
-    elif dataset.path is None:
-        yield "dataset=geometry3k needs dataset.path=FOLDER, a copy of the original with train/."
-    elif not Path(dataset.path).expanduser().is_dir():
-        yield f"dataset.path={dataset.path} is not a folder. Give the folder that holds train/."
 
 
 def _rollout_problems(config: Config) -> Iterator[str]:

@@ -12,8 +12,8 @@ from hydra.errors import HydraException, MissingConfigException, OverrideParseEx
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import ValidationError
 
-from common.config.checks import METHOD_TERMS
 from common.config.keys import schema_keys
+from common.config.sections.reward import METHOD_TERMS
 from common.errors import Stopped, UserError
 
 WANTS_TRACEBACK = os.environ.get("HYDRA_FULL_ERROR") == "1"

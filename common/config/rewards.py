@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from hydra.utils import instantiate
 
-from common.config.schema import RewardConfig
+from common.config.sections.reward import RewardConfig
 from common.data.question import Question
 from common.rewards.custom import CustomTerm
 from common.rewards.importing import import_function

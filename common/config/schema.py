@@ -1,26 +1,18 @@
 """Every setting, with its type and range. The defaults are in conf/."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from common.config.sections.base import Section, Text
+from common.config.sections.dataset import DatasetConfig
+from common.config.sections.logger import LoggerConfig
+from common.config.sections.reward import RewardConfig
+from common.config.sections.task import TaskConfig
 
 Baseline = Literal["none", "mean", "leave_one_out", "standardize"]
 KLEstimator = Literal["k1", "k3"]
-ShapesKind = Literal["colour", "sum", "difference", "neighbour"]
-ShapesSplit = Literal["train", "validation", "test"]
-Text = Annotated[str, Field(min_length=1)]
-
-
-class Section:
-    __pydantic_config__ = ConfigDict(
-        extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True
-    )
-
-
-@dataclass(frozen=True)
-class TaskConfig(Section):
-    name: Literal["train", "score"]
 
 
 @dataclass(frozen=True)
@@ -43,29 +35,6 @@ class AlgorithmConfig(Section):
 
 
 @dataclass(frozen=True)
-class SCSConfig(Section):
-    truncation_ratio: Annotated[float, Field(ge=0, le=1)]
-    resamples: PositiveInt
-    noise: bool
-    share_views: bool
-
-
-@dataclass(frozen=True)
-class RewardConfig(Section):
-    alpha: dict[str, float]
-    scs: SCSConfig
-    custom: dict[str, Text]
-    custom_messages: bool
-    terms: dict[str, dict[str, Any]]
-
-    @property
-    def weights(self) -> dict[str, float]:
-        """The alphas of the terms that are computed."""
-        alphas = self.alpha | {name: self.alpha.get(name, 1.0) for name in self.custom}
-        return {name: alpha for name, alpha in alphas.items() if alpha != 0}
-
-
-@dataclass(frozen=True)
 class LoraConfig(Section):
     rank: NonNegativeInt
     alpha: PositiveFloat | None
@@ -79,23 +48,6 @@ class ModelConfig(Section):
     freeze_vision: bool
     gradient_checkpointing: bool
     lora: LoraConfig
-
-
-@dataclass(frozen=True)
-class DatasetConfig(Section):
-    name: Text
-    path: Text | None
-    split: Text
-    validation_split: Text | None
-    limit: PositiveInt | None
-    # Only `shapes` reads these.
-    size: PositiveInt = 2000
-    kinds: Annotated[tuple[ShapesKind, ...], Field(min_length=1)] = (
-        "sum",
-        "difference",
-        "neighbour",
-    )
-    shuffle_options: bool = True
 
 
 @dataclass(frozen=True)
@@ -116,11 +68,6 @@ class ParallelConfig(Section):
     name: Literal["single", "zero2", "zero3"]
     workers: PositiveInt | None
     offload_optimizer: bool
-
-
-@dataclass(frozen=True)
-class LoggerConfig(Section):
-    name: Literal["local"]
 
 
 @dataclass(frozen=True)

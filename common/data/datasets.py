@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from common.config.schema import DatasetConfig
+from common.config.sections.dataset import DatasetConfig
 from common.data.geometry3k import read_geometry3k
 from common.data.question import Question, Skipped
 from common.data.shapes import read_shapes

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import product
 from random import Random
 
-from common.config.schema import ShapesKind
+from common.config.sections.dataset import ShapesKind
 from common.data.scenes import COLOURS, COLUMNS, ROWS, SHAPES, Item, Scene
 
 COLOUR_NAMES = tuple(COLOURS)

@@ -6,7 +6,7 @@ from functools import partial
 from random import Random
 from string import ascii_uppercase as LETTERS
 
-from common.config.schema import DatasetConfig, ShapesKind
+from common.config.sections.dataset import DatasetConfig, ShapesKind
 from common.data.puzzles import KINDS
 from common.data.question import Question
 from common.data.scenes import Scene, draw_scene

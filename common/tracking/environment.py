@@ -8,7 +8,7 @@ import sys
 from importlib.metadata import distributions
 from pathlib import Path
 
-from common.config.schema import RewardConfig
+from common.config.sections.reward import RewardConfig
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 

@@ -17,7 +17,12 @@ from common.tracking.environment import describe_environment, digest_reward_file
 from common.tracking.files import json_line, recover_folder, write_jsonl, write_text
 from common.tracking.formats import read_versioned, write_versioned
 
-RESULTS = ("metrics.jsonl", "rollouts", "checkpoints", "final", "summary.json", "scores.jsonl")
+RESULTS = (
+    *("metrics.jsonl", "rollouts", "checkpoints", "final", "summary.json"),
+    *("scores.jsonl", "questions.jsonl", "predictions.jsonl", "probe.jsonl", "audit.html"),
+)
+# These load no weights, so their results take a moment to compute again and may be replaced.
+QUICK_TASKS = ("score", "check", "audit", "report")
 # These change speed, memory or what is kept, but not what is learned.
 FREE_TO_CHANGE = (
     "output_dir",
@@ -102,8 +107,7 @@ class RunFolder:
                 shutil.rmtree(self.start, ignore_errors=True)
         elif stored.task.name != config.task.name:
             raise UserError(f"{self.path} holds a run of task={stored.task.name}. {way_out}")
-        # Scores take a moment to compute again, so new ones may replace them.
-        elif config.task.name != "score":
+        elif config.task.name not in QUICK_TASKS:
             if changed:
                 raise UserError(f"{self.path} holds a run with other settings:{changed}\n{way_out}")
             if environment["reward_files"] != digest_reward_files(config.reward):

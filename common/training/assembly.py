@@ -11,10 +11,8 @@ from common.models.policy import Policy
 from common.models.prompt import Decoding
 from common.parallel.world import World
 from common.rewards.total import Reward
-from common.sampling.replica import ReplicaSampler
+from common.sampling.engines import build_engine
 from common.sampling.sampler import Engine
-from common.sampling.transformers_engine import TransformersSampler
-from common.sampling.vllm_engine import VllmSampler
 from common.tracking.console import say
 from common.tracking.run_folder import RunFolder
 from common.training.backend import Backend, Forward, SingleBackend
@@ -43,7 +41,7 @@ def train(
         say(f"Resuming from {checkpoint.folder}.")
         checkpoints.restore_optimizer(backend, checkpoint)
     progress = checkpoint.progress if checkpoint else Progress()
-    engine = _build_engine(config, backend.policy, dataset)
+    engine = build_engine(config, backend.policy, dataset.train + dataset.validation)
     schedule = _plan(config, len(dataset.train))
     return Loop(
         config=config.train,
@@ -88,15 +86,6 @@ def _build_backend(
     if config.parallel.name == "single":
         return SingleBackend(policy, config.train.max_grad_norm)
     return ZeroBackend(policy, config, world)
-
-
-def _build_engine(config: Config, policy: Policy, dataset: Dataset) -> Engine:
-    if config.engine.name == "vllm":
-        max_images = max(len(question.images) for question in dataset.train + dataset.validation)
-        return VllmSampler(policy, config, max_images)
-    if config.parallel.name == "zero3":
-        return ReplicaSampler(policy, config.model, config.engine.batch_tokens)
-    return TransformersSampler(policy, config.engine.batch_tokens)
 
 
 def _build_step(

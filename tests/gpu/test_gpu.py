@@ -22,14 +22,18 @@ from tests.helpers import (
 )
 from tests.processes import RUN, free_port, run_to_end, torchrun
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs `make test-gpu` on a GPU")
+pytestmark = pytest.mark.skipif(
+    not torch.cuda.is_available(), reason="needs `make test-gpu` on a GPU"
+)
 
 
 def test_bfloat16_follows_float32_and_small_updates_survive(warm_tiny, tmp_path):
     half, full = policy_from(warm_tiny, "model.dtype=bfloat16"), policy_from(warm_tiny)
     trees = [Tree(full.codec.prompt(question()), [full.codec.encode("<think>I count 2"), (5,)])]
     torch.testing.assert_close(half(trees, Decoding(9)), full(trees, Decoding(9)), atol=0.2, rtol=0)
-    run = run_here(tmp_path, *QUICK, f"model.name={warm_tiny}", "model.dtype=bfloat16", "train.lr=1e-6")
+    run = run_here(
+        tmp_path, *QUICK, f"model.name={warm_tiny}", "model.dtype=bfloat16", "train.lr=1e-6"
+    )
     assert max(line["sampler/logprob_gap"] for line in untimed(run)) < 0.05
     assert (policy_from(run / "final").head.weight != full.head.weight).float().mean() > 0.5
 
@@ -51,7 +55,9 @@ def test_flash_attention_is_right_and_builds_no_mask_over_the_group():
     with sdpa_kernel(SDPBackend.MATH):
         expected = attend(100, [7, 60, 1], torch.float32)
     with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
-        torch.testing.assert_close(attend(100, [7, 60, 1], torch.bfloat16), expected, atol=0.1, rtol=0.05)
+        torch.testing.assert_close(
+            attend(100, [7, 60, 1], torch.bfloat16), expected, atol=0.1, rtol=0.05
+        )
         torch.cuda.reset_peak_memory_stats()
         attend(1024, [3000] * 16, torch.bfloat16)
     dense_mask_bytes = (1024 + 16 * 3000) ** 2

@@ -1,0 +1,1 @@
+"""The larger sections of the config, each with the checks that concern it alone."""
