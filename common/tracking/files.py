@@ -8,11 +8,15 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 
-def write_text(path: Path, text: str) -> None:
+def write_bytes(path: Path, content: bytes) -> None:
     aside = aside_of(path)
-    aside.write_text(text, encoding="utf-8")
+    aside.write_bytes(content)
     _flush(aside)
     aside.replace(path)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
 
 
 def write_json(path: Path, record: Mapping[str, object]) -> None:

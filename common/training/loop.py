@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,7 @@ from common.tracking.console import progress as progress_bar
 from common.tracking.console import say, say_from_handler, show_samples, warn
 from common.tracking.formats import MODEL_NOTE, read_versioned
 from common.tracking.run_folder import RunFolder
+from common.tracking.thumbnails import illustrate
 from common.training.backend import Backend
 from common.training.checkpoints import Checkpoints, Progress
 from common.training.saving import export_model
@@ -94,8 +95,17 @@ class Loop:
         metrics = result.metrics
         if self.validator.questions and self._is_due(step, self.config.eval_every):
             metrics = metrics | self._validate()
-        self.world.on_main(lambda: self.folder.log_step(step, metrics, result.rollouts))
+        self.world.on_main(lambda: self._log(metrics, result.rollouts, asked))
         return metrics
+
+    def _log(
+        self,
+        metrics: Mapping[str, float],
+        rollouts: Sequence[Mapping[str, object]],
+        asked: Sequence[Question],
+    ) -> None:
+        rollouts = illustrate(rollouts, asked, self.folder.path)
+        self.folder.log_step(self.progress.step, metrics, rollouts)
 
     def _validate(self) -> dict[str, float]:
         metrics, step = self.validator(), self.progress.step
