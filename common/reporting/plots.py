@@ -1,0 +1,56 @@
+"""The house style of plots, and their way into a page."""
+
+import base64
+import io
+import re
+import warnings
+from contextlib import AbstractContextManager
+
+from matplotlib import cycler, style  # type: ignore[attr-defined]
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart, without the faint yellow.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+GREY = "#6b7280"
+STYLE = {
+    "axes.edgecolor": GREY,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.prop_cycle": cycler(color=COLOURS),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlesize": 10,
+    "font.size": 9,
+    "grid.color": "#e5e7eb",
+    # The browser draws the text, in any script.
+    "svg.fonttype": "none",
+    # Without a salt, the ids in the file are random.
+    "svg.hashsalt": "faithful-rl",
+    "text.parse_math": False,
+}
+NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+def new_plot(width: float = 5.0, height: float = 3.0) -> tuple[Figure, Axes]:
+    """A figure of this many inches with one pair of axes. pyplot never learns of it."""
+    with _house_style():
+        figure = Figure(figsize=(width, height), layout="constrained")
+        return figure, figure.add_subplot()
+
+
+def svg_uri(figure: Figure) -> str:
+    """For the `src` of an <img>. The same figure gives the same bytes, and `$` stays a dollar."""
+    svg = io.StringIO()
+    with _house_style(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        for text in figure.findobj(Text):
+            text.set(parse_math=False, usetex=False)
+        figure.savefig(svg, format="svg", metadata={"Date": None})
+    encoded = base64.b64encode(NOT_IN_XML.sub("\ufffd", svg.getvalue()).encode())
+    return f"data:image/svg+xml;base64,{encoded.decode()}"
+
+
+def _house_style() -> AbstractContextManager[None]:
+    return style.context(["default", STYLE])
