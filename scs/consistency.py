@@ -88,6 +88,7 @@ def _judge(trial: _Trial, kept_text: str) -> Judgement:
     distinct = count_distinct(answers)
     details = {
         "kept_tokens": len(trial.kept),
+        "kept_chars": len(kept_text),
         "answers": answers,
         "noise_levels": trial.noise_levels,
     }

@@ -127,7 +127,8 @@ def test_truncation_only_uses_the_clean_prompt(sizes, noise):
     ((judged,),) = judge([group], sampler, noise=noise)
     (request,) = sampler.requests
     assert request.prompt is group.prompt and len(request.starts) == 4
-    assert judged.details["scs"] == {"kept_tokens": 72, "answers": [None] * 4, "noise_levels": []}
+    kept = {"kept_tokens": 72, "kept_chars": 72}
+    assert judged.details["scs"] == kept | {"answers": [None] * 4, "noise_levels": []}
 
 
 def test_perturbation_only_keeps_nothing():
