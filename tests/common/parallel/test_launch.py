@@ -33,7 +33,7 @@ def settings(tmp_path, warm_tiny):
 
 
 def test_t26_each_job_of_a_sweep_has_fresh_workers_and_its_own_folder(tmp_path, settings):
-    sweep = "-m", "parallel=zero2,zero3", "parallel.workers=2", "+reward.custom.x=terms.py:sign_in"
+    sweep = "parallel=zero2,zero3", "parallel.workers=2", "+reward.custom.x=terms.py:sign_in", "-m"
     output = run_to_end(tmp_path, *RUN, *settings, *sweep)
     assert sorted(file.name.split("_")[1] for file in tmp_path.glob("worker_*")) == list("0011")
     logs = list(tmp_path.glob("outputs/multirun/*/metrics.jsonl"))
