@@ -12,24 +12,27 @@ from common.config.sections.task import input_problems
 
 
 def find_problems(config: Config) -> Iterator[str]:
-    yield from reward_problems(config.reward)
-    if config.task.name == "score":
-        yield from input_problems(config.input)
-        return
-    if config.input is not None:
-        yield f"input={config.input} is not read by training. Add task=score, or use dataset.path."
-    yield from _missing_extras(config)
-    yield from _parallel_problems(config.parallel)
-    yield from _model_problems(config.model.name)
-    yield from dataset_problems(config.dataset)
-    if not config.algorithm.supervised:
+    task = config.task.name
+    yield from input_problems(task, config.inputs)
+    if task in ("train", "score"):
+        yield from reward_problems(config.reward)
+    if task in ("train", "eval", "probe"):
+        yield from _missing_extras(config)
+        yield from _parallel_problems(config.parallel, trains=task == "train")
+    if task in ("train", "eval", "probe", "check"):
+        yield from _model_problems(config.model.name)
+        yield from dataset_problems(config.dataset)
+    if task == "probe" or (task == "train" and not config.algorithm.supervised):
+        yield from _sampling_problems(config)
+    if task == "train" and not config.algorithm.supervised:
         yield from _rollout_problems(config)
 
 
 def _missing_extras(config: Config) -> Iterator[str]:
+    is_sharded = config.task.name == "train" and config.parallel.name != "single"
     for is_needed, setting, extra in (
         (config.engine.name == "vllm", "engine=vllm", "vllm"),
-        (config.parallel.name != "single", f"parallel={config.parallel.name}", "deepspeed"),
+        (is_sharded, f"parallel={config.parallel.name}", "deepspeed"),
     ):
         if is_needed and find_spec(extra) is None:
             yield (
@@ -38,10 +41,10 @@ def _missing_extras(config: Config) -> Iterator[str]:
             )
 
 
-def _parallel_problems(parallel: ParallelConfig) -> Iterator[str]:
+def _parallel_problems(parallel: ParallelConfig, trains: bool) -> Iterator[str]:
     under_torchrun = "LOCAL_RANK" in os.environ
     started = int(os.environ.get("LOCAL_WORLD_SIZE", parallel.workers or 1))
-    if parallel.name == "single":
+    if trains and parallel.name == "single":
         if (parallel.workers or 1) > 1 or parallel.offload_optimizer:
             yield "parallel.workers and .offload_optimizer need parallel=zero2 or parallel=zero3."
         if under_torchrun and int(os.environ.get("WORLD_SIZE", 1)) > 1:
@@ -62,6 +65,17 @@ def _model_problems(name: str) -> Iterator[str]:
         )
 
 
+def _sampling_problems(config: Config) -> Iterator[str]:
+    rollout = config.rollout
+    if config.engine.name == "vllm" and not 0.01 <= rollout.temperature <= 2:
+        yield f"rollout.temperature={rollout.temperature} is outside vLLM's range. Use 0.01 to 2."
+    if rollout.min_new_tokens > rollout.max_new_tokens:
+        yield (
+            f"rollout.min_new_tokens={rollout.min_new_tokens} is above "
+            f"rollout.max_new_tokens={rollout.max_new_tokens}. Lower the one or raise the other."
+        )
+
+
 def _rollout_problems(config: Config) -> Iterator[str]:
     rollout, batch_size = config.rollout, config.train.batch_size
     if rollout.samples == 1 and config.algorithm.baseline != "none":
@@ -73,13 +87,6 @@ def _rollout_problems(config: Config) -> Iterator[str]:
         yield (
             "rollout.questions=1 with rollout.samples=1 is one response per step, "
             "whose reward whitening removes. Raise either."
-        )
-    if config.engine.name == "vllm" and not 0.01 <= rollout.temperature <= 2:
-        yield f"rollout.temperature={rollout.temperature} is outside vLLM's range. Use 0.01 to 2."
-    if rollout.min_new_tokens > rollout.max_new_tokens:
-        yield (
-            f"rollout.min_new_tokens={rollout.min_new_tokens} is above "
-            f"rollout.max_new_tokens={rollout.max_new_tokens}. Lower the one or raise the other."
         )
     splits_rollout = batch_size is not None and batch_size < rollout.questions * rollout.samples
     if batch_size is not None and splits_rollout and batch_size % rollout.samples:

@@ -1,6 +1,7 @@
 """Every setting, with its type and range. The defaults are in conf/."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -107,7 +108,7 @@ class TrainConfig(Section):
 class Config(Section):
     seed: int
     output_dir: Text
-    input: Text | None
+    input: Text | tuple[Text, ...] | None
     task: TaskConfig
     algorithm: AlgorithmConfig
     reward: RewardConfig
@@ -119,3 +120,8 @@ class Config(Section):
     logger: LoggerConfig
     rollout: RolloutConfig
     train: TrainConfig
+
+    @property
+    def inputs(self) -> tuple[Path, ...]:
+        names = (self.input,) if isinstance(self.input, str) else self.input or ()
+        return tuple(Path(name).expanduser() for name in names)

@@ -3,7 +3,8 @@
 import json
 from pathlib import Path
 
-from common.data.question import Question, Skipped, parse_gold, parse_options
+from common.data.choices import parse_gold, parse_options
+from common.data.question import Question, Skipped
 from common.errors import UserError
 
 

@@ -3,7 +3,8 @@
 import json
 from pathlib import Path
 
-from common.data.question import Question, parse_gold, parse_options
+from common.data.choices import parse_gold, parse_options
+from common.data.question import Question
 from common.errors import UserError
 
 FIELDS = ("response", "options", "gold", "question", "rationale")

@@ -1,7 +1,5 @@
 """`task=score`: read and reward saved responses, with no model."""
 
-from pathlib import Path
-
 from common.config.rewards import build_reward
 from common.config.schema import Config
 from common.data.question import render_question
@@ -17,7 +15,7 @@ from common.tracking.run_folder import open_run_folder
 
 
 def run(config: Config) -> None:
-    source = Path(config.input or "").expanduser()
+    (source,) = config.inputs
     groups = [
         Group(
             question,

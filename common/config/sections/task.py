@@ -1,20 +1,56 @@
 """The settings of the tasks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from common.config.sections.base import Section
+from pydantic import Field, PositiveInt
+
+from common.config.sections.base import Section, Text
+
+Ratio = Annotated[float, Field(ge=0, le=1)]
+
+# For each task that reads `input`: how many paths, of which kind, and how to write them.
+_INPUTS = {
+    "score": (1, "file", "input=FILE: JSON lines, each with `response` and `options`"),
+    "audit": (2, "folder", "input=FOLDER, the output_dir of a task=eval, or two as input=[A,B]"),
+    "report": (1, "folder", "input=FOLDER, which holds a run or the runs of a sweep"),
+}
 
 
 @dataclass(frozen=True)
 class TaskConfig(Section):
+    """Each task's file in conf/task/ lists the keys that it reads."""
+
     name: Literal["train", "eval", "score", "check", "probe", "audit", "report"]
+    # eval
+    rotate_options: bool = False
+    # probe
+    ratios: Annotated[tuple[Ratio, ...], Field(min_length=1)] = (0.1, 0.3, 0.5, 0.7, 0.9)
+    resamples: Annotated[int, Field(ge=2)] = 4
+    # audit
+    questions: PositiveInt = 100
+    marks: Text | None = None
+    # report
+    baseline: Text | None = None
+    metric: Text | None = None
 
 
-def input_problems(path: str | None) -> Iterator[str]:
-    if path is None:
-        yield "task=score needs input=FILE: JSON lines, each with `response` and `options`."
-    elif not Path(path).expanduser().is_file():
-        yield f"input={path} is not a file. Give the path of a JSON lines file."
+def input_problems(task: str, paths: Sequence[Path]) -> Iterator[str]:
+    if task not in _INPUTS:
+        if paths:
+            reader = "training" if task == "train" else f"task={task}"
+            yield (
+                f"input={','.join(map(str, paths))} is not read by {reader}. "
+                "Add task=score, or use dataset.path or model.name."
+            )
+        return
+    most, kind, usage = _INPUTS[task]
+    if not paths:
+        yield f"task={task} needs {usage}."
+    elif len(paths) > most:
+        yield f"input lists {len(paths)} paths, and task={task} takes {usage}."
+    for path in paths:
+        if not (path.is_file() if kind == "file" else path.is_dir()):
+            yield f"input={path} is not a {kind}. task={task} needs {usage}."
