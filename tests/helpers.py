@@ -30,7 +30,7 @@ QUICK = (
 
 def policy_from(source, *overrides):
     config = compose_config(["model=tiny", "model.max_pixels=50176", *overrides])
-    codec = load_codec(str(source), config.model, config.prompt.instruction)
+    codec = load_codec(str(source), config.model, config.prompt)
     return load_policy(str(source), codec, config.model)
 
 

@@ -1,5 +1,6 @@
 """Every setting, with its type and range. The defaults are in conf/."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
@@ -54,6 +55,13 @@ class ModelConfig(Section):
 @dataclass(frozen=True)
 class PromptConfig(Section):
     instruction: str
+    open_instruction: str | None = None
+    """For a question without options. With None, it gets `instruction` too."""
+
+    def instruction_for(self, options: Sequence[str]) -> str:
+        if options or self.open_instruction is None:
+            return self.instruction
+        return self.open_instruction
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from common.config.schema import PromptConfig
 from common.data.images import IMAGE_ERRORS, load_image
 from common.data.question import Question, render_question
 from common.models.family import Family
@@ -14,9 +15,9 @@ class UnusableQuestion(ValueError):
 
 
 class Codec:
-    def __init__(self, family: Family, instruction: str, stop_ids: frozenset[int]) -> None:
+    def __init__(self, family: Family, wording: PromptConfig, stop_ids: frozenset[int]) -> None:
         self.family = family
-        self.instruction = instruction
+        self.wording = wording
         self.stop_ids = stop_ids
         self.tokenizer = family.tokenizer
         self._control_tokens = [
@@ -24,8 +25,8 @@ class Codec:
         ]
 
     def prompt(self, question: Question) -> Prompt:
-        text = render_question(question, self.instruction)
-        self._check_is_plain(text + (question.rationale or ""))
+        text = render_question(question, self.wording.instruction_for(question.options))
+        self._check_is_plain(text + (question.rationale or "") + (question.gold or ""))
         images = []
         for source in question.images if self.family.sees_images else ():
             try:

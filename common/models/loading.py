@@ -15,7 +15,7 @@ from transformers import AutoConfig, GenerationConfig
 from transformers.modeling_layers import GradientCheckpointingLayer
 from transformers.utils import logging
 
-from common.config.schema import ModelConfig
+from common.config.schema import ModelConfig, PromptConfig
 from common.errors import UserError
 from common.models.codec import Codec
 from common.models.family import Family
@@ -47,7 +47,7 @@ def model_source(name: str, seed: int) -> Iterator[str]:
         yield folder
 
 
-def load_codec(source: str, config: ModelConfig, instruction: str) -> Codec:
+def load_codec(source: str, config: ModelConfig, wording: PromptConfig) -> Codec:
     with _naming_the_model(source):
         model_type = AutoConfig.from_pretrained(source).model_type
         if model_type not in FAMILIES:
@@ -66,7 +66,7 @@ def load_codec(source: str, config: ModelConfig, instruction: str) -> Codec:
     with suppress(OSError):
         listed = GenerationConfig.from_pretrained(source).eos_token_id
         stop_ids.update(listed if isinstance(listed, list) else [listed])
-    return Codec(family, instruction, frozenset(stop_ids - {None}))
+    return Codec(family, wording, frozenset(stop_ids - {None}))
 
 
 def load_policy(source: str, codec: Codec, config: ModelConfig) -> Policy:

@@ -16,10 +16,11 @@ from common.tracking.run_folder import open_run_folder
 
 def run(config: Config) -> None:
     (source,) = config.inputs
+    instruction_for = config.prompt.instruction_for
     groups = [
         Group(
             question,
-            Prompt(render_question(question, config.prompt.instruction), ids=(), images=()),
+            Prompt(render_question(question, instruction_for(question.options)), (), ()),
             [Response(text, read_answer(text, question.options))],
         )
         for question, text in read_responses(source)

@@ -26,7 +26,7 @@ def prepare(
     """Also returns where the starting model is. It is the KL's reference and LoRA's base too."""
     has_start = world.on_main(folder.start.exists)
     with model_source(str(folder.start) if has_start else config.model.name, config.seed) as source:
-        codec = load_codec(source, config.model, config.prompt.instruction)
+        codec = load_codec(source, config.model, config.prompt)
         world.on_main(lambda: folder.write_setup(config))
         dataset = _screen(dataset, codec, config, folder, world)
         _announce(config, dataset, codec, world)

@@ -3,3 +3,8 @@ instruction: >-
   Solve the problem through step-by-step reasoning and answer directly with the option letter.
   Think about the reasoning process first and answer the question following this format:
   <think> THINKING </think><answer> ANSWER </answer>
+# Ours, for questions without options.
+open_instruction: >-
+  Solve the problem through step-by-step reasoning and answer directly with a number or an
+  expression. Think about the reasoning process first and answer the question following this format:
+  <think> THINKING </think><answer> ANSWER </answer>

@@ -16,7 +16,7 @@ from tests.helpers import plain_inputs, question
 
 def codec_of(source, max_pixels=50176):
     config = compose_config([f"model.max_pixels={max_pixels}"])
-    return load_codec(str(source), config.model, config.prompt.instruction)
+    return load_codec(str(source), config.model, config.prompt)
 
 
 @pytest.fixture(scope="module")
