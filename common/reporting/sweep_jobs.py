@@ -1,0 +1,192 @@
+"""Reads the jobs of a sweep, or of any folder of runs, with what each one measured."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from common.config.keys import differences
+from common.config.load import read_config
+from common.config.schema import Config
+from common.errors import UserError
+from common.tracking.formats import DamagedFile, read_versioned
+from common.tracking.run_folder import FREE_TO_CHANGE
+
+UNSET = "(default)"
+Setting = tuple[str, ...]
+"""A value for each of the sweep's keys."""
+
+
+@dataclass(frozen=True)
+class Job:
+    folder: Path
+    setting: Setting
+    seed: str
+    figures: Mapping[str, float]
+    problem: str | None
+    """Why it has no figures."""
+
+
+@dataclass(frozen=True)
+class Sweep:
+    name: str
+    keys: tuple[str, ...]
+    jobs: list[Job]
+    command: str | None = None
+    baseline: Mapping[str, str] | None = None
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def settings(self) -> list[Setting]:
+        return list(dict.fromkeys(job.setting for job in self.jobs))
+
+    @property
+    def seeds(self) -> list[str]:
+        return sorted({job.seed for job in self.jobs}, key=in_order)
+
+    @property
+    def metrics(self) -> list[str]:
+        return list(dict.fromkeys(name for job in self.jobs for name in job.figures))
+
+    def label(self, setting: Setting) -> str:
+        return " ".join(map("=".join, zip(self.keys, setting, strict=True))) or "all runs"
+
+
+class _ListedJob(BaseModel):
+    folder: str
+    overrides: dict[str, str]
+
+
+class _Listing(BaseModel):
+    name: str | None
+    command: str | None
+    baseline: dict[str, str] | None
+    jobs: list[_ListedJob]
+
+
+def read_sweep(folder: Path) -> Sweep:
+    sweep = _listed(folder) if (folder / "sweep.json").exists() else _found(folder)
+    if not sweep.jobs:
+        raise UserError(
+            f"{folder} holds no run of task=train or task=eval. Give a run's folder, or the folder "
+            "just above the runs." + "".join(f"\n{note}" for note in sweep.notes)
+        )
+    # A run counted twice would pass for a second seed, and narrow the interval.
+    first: dict[tuple[Setting, str], Job] = {}
+    for job in sweep.jobs:
+        kept = first.setdefault((job.setting, job.seed), job)
+        if kept.problem:
+            first[job.setting, job.seed] = job
+        elif kept.folder != job.folder:
+            sweep.notes.append(
+                f"{job.folder.name} is left out: it repeats {kept.folder.name}, seed and all."
+            )
+    sweep.jobs[:] = first.values()
+    return sweep
+
+
+def as_number(text: str) -> float | None:
+    try:
+        return float(text) if math.isfinite(float(text)) else None
+    except ValueError:
+        return None
+
+
+def in_order(text: str) -> tuple[bool, float, str]:
+    """A sort key that puts 2 before 10."""
+    number = as_number(text)
+    return number is None, number or 0.0, text
+
+
+def _listed(folder: Path) -> Sweep:
+    path = folder / "sweep.json"
+    try:
+        listing = _Listing.model_validate(read_versioned(path))
+    except (DamagedFile, ValidationError) as error:
+        raise UserError(
+            f"{path} is damaged or not ours. Run the sweep again, or delete the file to compare "
+            "the runs by their config.yaml."
+        ) from error
+    keys = tuple(dict.fromkeys(k for job in listing.jobs for k in job.overrides if k != "seed"))
+    jobs = [
+        _read_job(
+            folder / job.folder,
+            tuple(job.overrides.get(key, UNSET) for key in keys),
+            job.overrides.get("seed", ""),
+        )
+        for job in listing.jobs
+    ]
+    name = listing.name or folder.resolve().name
+    return Sweep(name, keys, jobs, listing.command, listing.baseline)
+
+
+def _found(folder: Path) -> Sweep:
+    configs: dict[Path, Config] = {}
+    notes = []
+    for path in sorted(folder.glob("*/config.yaml")):
+        try:
+            config = read_config(path)
+        except (UserError, OSError, yaml.YAMLError):
+            notes.append(f"{path.parent.name} is left out: its config.yaml cannot be read.")
+            continue
+        if config.task.name in ("train", "eval"):
+            configs[path.parent] = config
+    columns: dict[str, list[str]] = {}
+    for key, values in _varying(list(configs.values())):
+        # `algorithm=grpo` changes several keys at once, and one of them is enough for a name.
+        before = {*zip(*columns.values(), strict=True)}
+        if len({*zip(*columns.values(), values, strict=True)}) > len(before):
+            columns[key] = values
+        else:
+            notes.append(f"{key} also differs between these settings.")
+    jobs = [
+        _read_job(path, tuple(values[n] for values in columns.values()), str(config.seed))
+        for n, (path, config) in enumerate(configs.items())
+    ]
+    jobs.sort(key=lambda job: [in_order(value) for value in job.setting])
+    return Sweep(folder.resolve().name, tuple(columns), jobs, notes=notes)
+
+
+def _varying(configs: list[Config]) -> Iterator[tuple[str, list[str]]]:
+    changes = [differences(configs[0], config) for config in configs]
+    first = {key: was for change in changes for key, (was, _) in change.items()}
+    # Those that users type come first: a group's name sets its keys, and alphas follow others.
+    for key in sorted(
+        first, key=lambda key: (not key.endswith(".name"), key.startswith("reward.alpha."))
+    ):
+        if key not in ("seed", *FREE_TO_CHANGE) and not key.startswith(
+            ("logger.", "reward.terms.")
+        ):
+            yield (
+                key,
+                [_spell(change[key][1] if key in change else first[key]) for change in changes],
+            )
+
+
+def _spell(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(_spell, value))}]"
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _read_job(folder: Path, setting: Setting, seed: str) -> Job:
+    if not (folder / "summary.json").exists():
+        return Job(folder, setting, seed, {}, "not finished")
+    try:
+        summary = read_versioned(folder / "summary.json")
+    except DamagedFile:
+        return Job(folder, setting, seed, {}, "damaged summary.json")
+    del summary["format_version"]
+    return Job(folder, setting, seed, dict(_figures(summary)), None)
+
+
+def _figures(record: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, float]]:
+    for name, value in record.items():
+        if isinstance(value, Mapping):
+            yield from _figures(value, f"{prefix}{name}.")
+        elif isinstance(value, int | float) and (number := as_number(str(value))) is not None:
+            yield prefix + name, number

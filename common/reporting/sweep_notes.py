@@ -1,0 +1,111 @@
+"""What a reader must know before believing a table."""
+
+from collections.abc import Iterator
+
+from common.reporting.statistics import ALPHA
+from common.reporting.sweep_table import Row, Table
+
+ENOUGH_SEEDS = 5
+MOST_NAMED = 6
+
+
+def describe_baseline(table: Table) -> str:
+    sweep, baselines = table.sweep, table.baselines
+    if len(table.rows) == 1:
+        return "There is one setting, and so nothing to compare."
+    if len(baselines) == 1:
+        return f"Each setting is compared with {sweep.label(baselines[0])}, seed by seed."
+    by_key = dict(zip(sweep.keys, map(set, zip(*baselines, strict=True)), strict=True))
+    fixed = " ".join(f"{key}={min(values)}" for key, values in by_key.items() if len(values) == 1)
+    rest = " and ".join(key for key, values in by_key.items() if len(values) > 1)
+    return f"Each setting is compared with {fixed} at the same {rest}, seed by seed."
+
+
+def cautions(table: Table) -> list[str]:
+    return [*_gaps(table), *_few_seeds(table), *_many_comparisons(table), *_oddities(table)]
+
+
+def _gaps(table: Table) -> Iterator[str]:
+    sweep = table.sweep
+    if sweep.metrics and table.metric.name not in sweep.metrics:
+        yield (
+            f"No job has a value for {table.metric.name}, which takes train.eval_every above 0 and "
+            f"validation questions. task.metric can be {', '.join(sweep.metrics)}."
+        )
+    elif missing := [
+        f"{sweep.label(row.setting)}{seed and f' seed={seed}'} ({reason})"
+        for row in table.rows
+        for seed, reason in row.missing.items()
+    ]:
+        yield (
+            f"Missing, {len(missing)} of {len(sweep.jobs)} jobs: {_some(missing)}. If a job failed "
+            "because its training went wrong, the mean of the others flatters its setting."
+        )
+    if any(row.mean and row.difference and _is_unbalanced(table, row) for row in table.rows):
+        yield "A difference uses only the seeds that both sides have, and a mean all its own."
+
+
+def _is_unbalanced(table: Table, row: Row) -> bool:
+    return any(
+        o.setting == row.baseline and o.values.keys() != row.values.keys() for o in table.rows
+    )
+
+
+def _few_seeds(table: Table) -> Iterator[str]:
+    if _with_verdict(table, "too few seeds") or any(len(row.values) == 1 for row in table.rows):
+        yield (
+            "Too few seeds: an interval takes two, and a difference takes two that both sides "
+            "share. One seed cannot tell a difference from luck."
+        )
+    counts = [row.difference.count for row in table.rows if row.difference and row.p is not None]
+    if counts and min(counts) < ENOUGH_SEEDS:
+        yield (
+            f"Few seeds: with {min(counts)} pairs, only a large difference shows, and one odd run "
+            'can change a verdict. "Not distinguishable" does not mean equal: the interval says '
+            f"how much could be hidden. Run {ENOUGH_SEEDS} seeds or more before you rely on this."
+        )
+
+
+def _many_comparisons(table: Table) -> Iterator[str]:
+    tested = sum(row.p is not None for row in table.rows)
+    if tested < 2:
+        return
+    risk = (
+        f"Many comparisons: among {tested}, chance alone flags at least one in up to "
+        f"{1 - (1 - ALPHA) ** tested:.0%} of sweeps."
+    )
+    if any(row.is_weak for row in table.rows):
+        yield f"{risk} A verdict marked (weak) does not survive Holm's correction for that."
+    elif any(row.sign for row in table.rows):
+        yield f"{risk} What is flagged here survives Holm's correction for that."
+    else:
+        yield f"{risk} None is flagged here."
+
+
+def _oddities(table: Table) -> Iterator[str]:
+    if level := _with_verdict(table, "no spread"):
+        yield (
+            f"No spread: the difference is the same on every seed for {_some(level)}, so its "
+            "uncertainty is unknown. Add seeds or validation questions."
+        )
+    if equal := [
+        table.sweep.label(row.setting)
+        for row in table.rows
+        if row.difference and row.difference.count > 1 and row.p is None and not row.difference.mean
+    ]:
+        yield (
+            f"Equal to the baseline on every seed: {_some(equal)}. The key may have no effect "
+            "here, or the metric may be at its floor or ceiling."
+        )
+    sizes = {job.figures.get("validation_questions") for job in table.sweep.jobs} - {None, 0}
+    if len(sizes) > 1:
+        yield "The jobs were validated on different numbers of questions, so not on the same ones."
+
+
+def _with_verdict(table: Table, verdict: str) -> list[str]:
+    return [table.sweep.label(row.setting) for row in table.rows if table.verdict(row) == verdict]
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - MOST_NAMED
+    return "; ".join(names[:MOST_NAMED]) + (f"; and {more} more" if more > 0 else "")
