@@ -33,7 +33,7 @@ def _matching(sweep: Sweep, wanted: Wanted) -> list[Setting]:
 
 def _same(left: str, right: str) -> bool:
     number = as_number(left)
-    return left.lower() == right.lower() if number is None else number == as_number(right)
+    return left == right if number is None else number == as_number(right)
 
 
 def _parse(sweep: Sweep, typed: str) -> Wanted:

@@ -96,18 +96,19 @@ def as_latex(table: Table, notes: Sequence[str]) -> str:
 
     caption = f"{table.metric.title}, with 95% t intervals over seeds. {describe_baseline(table)}"
     lines = [
-        r"% Needs \usepackage{booktabs}.",
+        r"% Needs \usepackage{booktabs,graphicx}.",
         *(f"% {' '.join(note.split())}" for note in notes),
         r"\begin{table}",
-        r"\centering\small",
+        r"\centering",
         rf"\caption{{{_escape(caption)}}}",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{'l' * len(table.sweep.keys)}rrrrrl}}",
         r"\toprule",
         line([_escape(heading) for heading in (*table.sweep.keys, *HEADINGS)]),
         r"\midrule",
         *map(body, table.rows),
         r"\bottomrule",
-        r"\end{tabular}",
+        r"\end{tabular}}",
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"

@@ -136,13 +136,16 @@ def _found(folder: Path) -> Sweep:
         if config.task.name in ("train", "eval"):
             configs[path.parent] = config
     columns: dict[str, list[str]] = {}
+    unnamed = []
     for key, values in _varying(list(configs.values())):
         # `algorithm=grpo` changes several keys at once, and one of them is enough for a name.
         before = {*zip(*columns.values(), strict=True)}
         if len({*zip(*columns.values(), values, strict=True)}) > len(before):
             columns[key] = values
         else:
-            notes.append(f"{key} also differs between these settings.")
+            unnamed.append(key)
+    if unnamed:
+        notes.append(f"These keys also differ between the settings: {', '.join(unnamed)}.")
     jobs = [
         _read_job(path, tuple(values[n] for values in columns.values()), str(config.seed))
         for n, (path, config) in enumerate(configs.items())

@@ -32,17 +32,20 @@ def _gaps(table: Table) -> Iterator[str]:
             f"No job has a value for {table.metric.name}, which takes train.eval_every above 0 and "
             f"validation questions. task.metric can be {', '.join(sweep.metrics)}."
         )
-    elif missing := [
-        f"{sweep.label(row.setting)}{seed and f' seed={seed}'} ({reason})"
-        for row in table.rows
-        for seed, reason in row.missing.items()
-    ]:
+    elif count := sum(len(row.missing) for row in table.rows):
+        missing = [gap for row in table.rows for gap in _name_gaps(table, row)]
         yield (
-            f"Missing, {len(missing)} of {len(sweep.jobs)} jobs: {_some(missing)}. If a job failed "
+            f"Missing, {count} of {len(sweep.jobs)} jobs: {_some(missing)}. If a job failed "
             "because its training went wrong, the mean of the others flatters its setting."
         )
     if any(row.mean and row.difference and _is_unbalanced(table, row) for row in table.rows):
-        yield "A difference uses only the seeds that both sides have, and a mean all its own."
+        yield "A difference uses only the seeds that both sides have, while a mean uses all."
+
+
+def _name_gaps(table: Table, row: Row) -> Iterator[str]:
+    for reason in dict.fromkeys(row.missing.values()):
+        seeds = ",".join(seed for seed, why in row.missing.items() if why == reason)
+        yield f"{table.sweep.label(row.setting)}{seeds and f' seed={seeds}'} ({reason})"
 
 
 def _is_unbalanced(table: Table, row: Row) -> bool:
@@ -75,9 +78,9 @@ def _many_comparisons(table: Table) -> Iterator[str]:
         f"{1 - (1 - ALPHA) ** tested:.0%} of sweeps."
     )
     if any(row.is_weak for row in table.rows):
-        yield f"{risk} A verdict marked (weak) does not survive Holm's correction for that."
+        yield f"{risk} Those marked (weak) do not survive Holm's correction."
     elif any(row.sign for row in table.rows):
-        yield f"{risk} What is flagged here survives Holm's correction for that."
+        yield f"{risk} What is flagged here survives Holm's correction."
     else:
         yield f"{risk} None is flagged here."
 

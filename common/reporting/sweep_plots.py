@@ -65,7 +65,9 @@ def _curves(table: Table, axis: int) -> Figure:
     if len(curves) > 1:
         title = ", ".join(_without(keys, axis))
         names = [_name(curve) for curve in curves]
-        figure.legend(lines, names, title=title, loc="outside right upper", frameon=False)
+        columns = max(1, 70 // (max(map(len, names)) + 8))
+        style = {"frameon": False, "fontsize": 9, "title_fontsize": 9}
+        figure.legend(lines, names, title=title, loc="outside upper center", ncols=columns, **style)
     return figure
 
 
@@ -100,7 +102,8 @@ def _row_plot(table: Table, label: str) -> tuple[Figure, Axes]:
 def _mark(axes: Axes, table: Table, place: int, estimate: Estimate | None, colour: str) -> None:
     if estimate is None:
         why = "baseline" if table.verdict(table.rows[place]) == "baseline" else "missing"
-        axes.text(0.02, place, why, color=GREY, va="center", transform=axes.get_yaxis_transform())
+        from_left = axes.get_yaxis_transform()
+        axes.text(0.02, place, why, color=GREY, va="center", fontsize=9, transform=from_left)
         return
     ends = [end * table.metric.scale for end in estimate.interval or ()]
     axes.plot(ends, [place] * len(ends), "|-", color=colour)
@@ -108,7 +111,7 @@ def _mark(axes: Axes, table: Table, place: int, estimate: Estimate | None, colou
 
 
 def _height(rows: Sequence[Row]) -> float:
-    return max(2.4, 0.7 + 0.28 * len(rows))
+    return max(2.6, 0.7 + 0.28 * len(rows))
 
 
 def _without(setting: Setting, position: int) -> Setting:
