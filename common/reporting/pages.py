@@ -14,6 +14,10 @@ def render_page(template_name: str, **context: object) -> str:
     return html.encode(errors="replace").decode()
 
 
+def data_uri(media_type: str, content: bytes) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+
+
 def _script_hash(code: str) -> str:
     return "sha256-" + base64.b64encode(hashlib.sha256(code.encode()).digest()).decode()
 

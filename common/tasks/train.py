@@ -11,7 +11,7 @@ from common.data.datasets import Dataset, load_dataset
 from common.errors import UserError
 from common.parallel.world import ALONE, World, joined_world
 from common.rewards.total import Reward
-from common.tracking.console import mute, say
+from common.tracking.console import mute, say, warn
 from common.tracking.formats import read_versioned
 from common.tracking.run_folder import RunFolder, open_run_folder
 from common.tracking.summary import describe_run
@@ -67,7 +67,20 @@ def train_in(world: World, config: Config) -> None:
                 f"The run cannot write its files: {error}. Make room, and the same command goes "
                 "on from the newest checkpoint."
             ) from error
+        world.on_main(lambda: _draw_page(folder))
         world.on_main(lambda: _report(folder, ran=True))
+
+
+def _draw_page(folder: RunFolder) -> None:
+    try:
+        from common.reporting.run_report import write_run_report
+
+        write_run_report(folder.path)
+    except Exception as error:  # The model is saved, and no page is worth a failed job.
+        warn(
+            f"The run is complete, but report.html could not be drawn: {error!r}. "
+            f"To try again: task=report input={folder.path}"
+        )
 
 
 def _report(folder: RunFolder, ran: bool) -> None:

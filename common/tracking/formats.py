@@ -1,7 +1,7 @@
 """The version that every stored format carries."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -32,3 +32,17 @@ def read_versioned(path: Path) -> dict[str, Any]:
             f"{FORMAT_VERSION}. Upgrade faithful-rl."
         )
     return record
+
+
+def read_records(path: Path) -> Iterator[dict[str, Any]]:
+    """The lines of a JSON lines file of ours, less a last one that is still being written."""
+    with path.open("rb") as file:
+        for number, line in enumerate(file, start=1):
+            try:
+                if line.strip():
+                    yield json.loads(line)
+            except ValueError as error:
+                if line.endswith(b"\n"):
+                    raise DamagedFile(
+                        f"{path}, line {number} is damaged: {error}. Mend or delete that line."
+                    ) from error

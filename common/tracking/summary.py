@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 FILES = {
+    "report.html": "curves and rollouts; open it in a browser",
     "final": "the trained model",
     "best": "the model with the best validation accuracy",
     "metrics.jsonl": "a line for each step",

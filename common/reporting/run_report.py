@@ -1,0 +1,81 @@
+"""A training run's report.html, drawn from the files in its folder alone."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from common.config.load import read_config
+from common.errors import UserError
+from common.reporting.pages import render_page
+from common.reporting.run_curves import MOST_POINTS, draw_curves, series
+from common.reporting.run_rollouts import choose_rollouts
+from common.reporting.statistics import share_interval
+from common.tracking.files import write_text
+from common.tracking.formats import read_records, read_versioned
+
+
+@dataclass(frozen=True)
+class Headline:
+    label: str
+    value: str
+    detail: str
+
+
+def write_run_report(folder: Path) -> Path:
+    """The run may be unfinished, or still going."""
+    if not (folder / "config.yaml").is_file():
+        raise UserError(f"{folder} has no config.yaml. Give the output_dir of a training run.")
+    read_versioned(folder / "environment.json")
+    config = read_config(folder / "config.yaml")
+    if config.task.name != "train":
+        raise UserError(f"{folder} holds a run of task={config.task.name}. Give a training run.")
+    metrics_file, summary_file = folder / "metrics.jsonl", folder / "summary.json"
+    metrics = list(read_records(metrics_file)) if metrics_file.exists() else []
+    summary = read_versioned(summary_file) if summary_file.exists() else {}
+    before = {"step": 0, "eval/accuracy": summary.get("accuracy_before")}
+    html = render_page(
+        "run.html.jinja",
+        name=folder.resolve().name,
+        config=config,
+        settings=(folder / "config.yaml").read_text(encoding="utf-8"),
+        is_finished=bool(summary),
+        steps=len(metrics),
+        headlines=[*_accuracies(summary), _progress(len(metrics), summary)],
+        charts=draw_curves([before, *metrics], config.reward.weights) if metrics else [],
+        most_points=MOST_POINTS,
+        phases=_phase_seconds(metrics),
+        rollouts=choose_rollouts(folder),
+    )
+    write_text(folder / "report.html", html)
+    return folder / "report.html"
+
+
+def _accuracies(summary: Mapping[str, Any]) -> Iterator[Headline]:
+    if summary.get("accuracy_before") is None:
+        return
+    total = summary["validation_questions"]
+    for when in ("before", "after"):
+        accuracy = summary[f"accuracy_{when}"]
+        low, high = share_interval(round(accuracy * total), total)
+        detail = f"95% interval {low:.1%} to {high:.1%}, n = {total:,}"
+        yield Headline(f"Validation accuracy {when}", f"{accuracy:.1%}", detail)
+    best = f"at step {summary['best_step']:,}, kept in best/"
+    yield Headline("Best validation accuracy", f"{summary['best_accuracy']:.1%}", best)
+
+
+def _progress(steps: int, summary: Mapping[str, Any]) -> Headline:
+    took = f"the run took {timedelta(seconds=round(summary['seconds']))}" if summary else "so far"
+    return Headline("Steps", f"{steps:,}", took)
+
+
+def _phase_seconds(metrics: Sequence[Mapping[str, Any]]) -> dict[str, float]:
+    """The mean of each phase of a step, in the order in which they happen."""
+    keys = dict.fromkeys(key for line in metrics for key in line if key.startswith("time/"))
+    return {
+        key.removeprefix("time/"): fmean(series(metrics, key).values())
+        for key in keys
+        if key != "time/step"
+    }
