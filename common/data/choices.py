@@ -1,44 +1,152 @@
 """A question's options and its gold answer, as sources write them."""
 
+import ast
 import re
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
 from string import ascii_uppercase as LETTERS
+
+from common.data.records import parse_json
+from common.data.rows import NeedsSetting, is_blank, shown
+
+_LABELLED = re.compile(r"\(?([A-Z])(?:[.．:：)]\s+|[．:：)]|\.(?![A-Z]\.))(\S.*)", re.DOTALL)
+_LETTER = re.compile(r"(?:(?:option|choice|answer)\s*:?\s+)?[(\[]?([a-z])[)\]]?[.:]?", re.I)
+_SEVERAL_LETTERS = re.compile(r"\(?[A-Z]\)?(?:(?:[\s,;&/]|and)+\(?[A-Z]\)?)+")
+_BOXED = re.compile(r"\\boxed\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+)\}")
+_WRAPPED = re.compile(r"\$([^$]+)\$|\\text(?:bf)?\{([^{}]+)\}")
+
+
+class SeveralAnswers(ValueError):
+    pass
+
+
+def parse_list(text: str) -> list[object] | None:
+    """A list that was written into a cell as JSON or by Python's `repr`. Nothing is evaluated."""
+    text = text.strip()
+    if not (text.startswith("[") and text.endswith("]")):
+        return None
+    with suppress(ValueError, RecursionError):
+        return list(parse_json(text))
+    with suppress(SyntaxError, ValueError, RecursionError, MemoryError), warnings.catch_warnings():
+        # LaTeX that was typed by hand is full of escapes that Python does not know.
+        warnings.simplefilter("ignore")
+        tree = ast.parse(text, mode="eval").body
+        if isinstance(tree, ast.List):
+            lines = text.encode().splitlines()
+            return [_as_written(item, lines) for item in tree.elts]
+    return None
+
+
+def _as_written(item: ast.expr, lines: Sequence[bytes]) -> object:
+    value = ast.literal_eval(item) if isinstance(item, ast.Constant | ast.UnaryOp) else None
+    if isinstance(value, int | float):
+        return lines[item.lineno - 1][item.col_offset : item.end_col_offset].decode()
+    return "None" if isinstance(item, ast.Constant) and value is None else value
 
 
 def parse_options(options: object) -> tuple[str, ...]:
+    """The texts without their letters. There are none for an open question."""
+    if isinstance(options, str) and (listed := parse_list(options)) is not None:
+        options = listed
+    if isinstance(options, dict):
+        by_letter = {str(key).strip("(). ").upper(): text for key, text in options.items()}
+        if sorted(by_letter) == list(LETTERS[: len(options)]):
+            options = without_unused([by_letter[letter] for letter in sorted(by_letter)])
+    if is_blank(options) or options == []:
+        return ()
     if not isinstance(options, list) or not all(
-        type(text) in (str, int, float) for text in options
+        isinstance(text, str | int | float) for text in options
     ):
-        raise ValueError('the options must be a list of texts, such as ["3", "4"]')
+        raise ValueError(
+            f'the options must be a list of texts, such as ["3", "4"], not {shown(options)}'
+        )
     if not 2 <= len(options) <= len(LETTERS):
         raise ValueError(f"a question needs 2 to {len(LETTERS)} options, not {len(options)}")
-    texts = [str(text) for text in options]
-    labelled = [
-        re.fullmatch(rf"\(?{letter}[.):]\s+(\S.*)", text, re.DOTALL)
-        for letter, text in zip(LETTERS, texts, strict=False)
-    ]
+    if blank := [letter for letter, text in zip(LETTERS, options, strict=False) if is_blank(text)]:
+        raise ValueError(f"option {blank[0]} is empty")
+    texts = [str(text).strip() for text in options]
+    labelled = [match for text in texts if (match := _LABELLED.fullmatch(text))]
     # Only letters that run through all the options are labels. "A. Lincoln" alone is a name.
-    return tuple(match[1] for match in labelled if match) if all(labelled) else tuple(texts)
+    if "".join(match[1] for match in labelled) == LETTERS[: len(texts)]:
+        return tuple(match[2] for match in labelled)
+    return tuple(texts)
+
+
+def without_unused(cells: Sequence[object]) -> list[object]:
+    """A table has as many option columns as its longest question needs."""
+    used = max((n for n, cell in enumerate(cells, start=1) if not is_blank(cell)), default=0)
+    return ["" if cell is None else cell for cell in cells[:used]]
 
 
 def parse_gold(gold: object, options: tuple[str, ...]) -> str:
-    """The letter for a gold answer that is written as `B`, `b`, `(B)` or the option's text."""
-    letters = list(LETTERS[: len(options)])
-    if not isinstance(gold, str):
+    """The letter for `B`, `b`, `(B)`, `\\boxed{B}` or the option's text; or an open answer."""
+    if is_blank(gold) or gold == "?":
+        raise ValueError("it has no gold answer")
+    if isinstance(gold, list) and len(gold) == 1:
+        gold = gold[0]
+    if isinstance(gold, list | dict | bytes):
+        raise ValueError(f"the gold answer {shown(gold)} is not one text or number")
+    if not options:
+        if not (answer := unwrap(str(gold))):
+            raise ValueError("it has no gold answer")
+        return answer
+    if not isinstance(gold, str) and position_in(gold, options) is not None:
+        raise ambiguous_number(gold)
+    written = str(gold).strip()
+    named = _named_by(written, options) or _named_by(unwrap(written), options)
+    if len(named) == 1:
+        return named.pop()
+    if named:
         raise ValueError(
-            f"the gold answer {gold!r} is not text, and a number could count from 0 or from 1. "
-            "Give the option's letter"
+            f"the gold answer {shown(gold)} could be {' or '.join(sorted(named))}. Give its capital"
         )
-    if gold.strip() in letters:
-        return gold.strip()
-    named = {letters[i] for i, text in enumerate(options) if text.strip() == gold.strip()}
-    named |= {gold.strip().strip("().").upper()} & set(letters)
-    if len(named) > 1:
-        raise ValueError(
-            f"the gold answer {gold!r} could be {' or '.join(sorted(named))}. Give its capital"
-        )
-    if not named:
-        raise ValueError(
-            f"the gold answer {gold!r} is neither a letter from A to {letters[-1]} "
-            "nor an option's text"
-        )
-    return named.pop()
+    if _SEVERAL_LETTERS.fullmatch(written):
+        raise SeveralAnswers(f"the gold answer {shown(gold)} names several options")
+    raise ValueError(
+        f"the gold answer {shown(gold)} is neither a letter from A to "
+        f"{LETTERS[len(options) - 1]} nor an option's text"
+    )
+
+
+def _named_by(gold: str, options: tuple[str, ...]) -> set[str]:
+    texts = dict(zip(LETTERS, options, strict=False))
+    if gold in texts:
+        return {gold}
+    named = {letter for letter, text in texts.items() if text == gold}
+    if (letter := letter_in(gold)) in texts:
+        named.add(letter)
+    if (match := _LABELLED.fullmatch(gold)) and texts.get(match[1]) == match[2]:
+        named.add(match[1])
+    folded = gold.casefold()
+    return named or {letter for letter, text in texts.items() if unwrap(text).casefold() == folded}
+
+
+def letter_in(gold: str) -> str | None:
+    match = _LETTER.fullmatch(gold)
+    return match[1].upper() if match else None
+
+
+def unwrap(gold: str) -> str:
+    """The answer inside `<answer>`, `\\boxed{}` or dollars, as reward functions expect it."""
+    if "<answer>" in gold:
+        gold = gold.rpartition("<answer>")[2].partition("</answer>")[0]
+    if boxed := _BOXED.match(gold, max(gold.rfind("\\boxed{"), 0)):
+        gold = boxed[1]
+    while wrapped := _WRAPPED.fullmatch(gold.strip()):
+        gold = wrapped[1] or wrapped[2]
+    return gold.strip()
+
+
+def position_in(gold: object, options: tuple[str, ...]) -> int | None:
+    """The gold answer as a number, if it could count these options from 0 or from 1."""
+    match = re.fullmatch(r"(0|[1-9][0-9]?)(?:\.0)?", str(gold).strip())
+    return int(match[1]) if match and options and int(match[1]) <= len(options) else None
+
+
+def ambiguous_number(gold: object) -> NeedsSetting:
+    return NeedsSetting(
+        f"the gold answer {shown(gold)} is a number, which could count from 0 or from 1, or be an "
+        "option's text. Give the letter, or with dataset=file set dataset.gold_numbers to from_0, "
+        "from_1 or text"
+    )

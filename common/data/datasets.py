@@ -1,57 +1,91 @@
-"""The training and validation questions that a config asks for."""
+"""The questions that a config asks for, to train on or to evaluate."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal
 
 from common.config.sections.dataset import DatasetConfig
-from common.data.geometry3k import read_geometry3k
+from common.data.entries import Entry
 from common.data.question import Question, Skipped
-from common.data.shapes import read_shapes
-from common.seeding import derive_seed
+from common.data.splits import Part
 
-HOLD_OUT_ONE_IN = 10
+ValidationKind = Literal["held_out", "validation"]
 
 
 @dataclass(frozen=True)
 class Dataset:
-    train: list[Question]
-    validation: list[Question]
+    questions: list[Question]
+    """All that will be asked, in the source's order."""
     skipped: list[Skipped]
+    notes: list[str] = field(default_factory=list)
+    validating: Mapping[str, ValidationKind] = field(default_factory=dict)
+    """By id: whether it was held out of the training split, or has a split of its own."""
 
-    def without(self, found: Sequence[str | None]) -> "Dataset":
-        """Moves questions to `skipped`, given a fault or None for each of train + validation."""
-        questions = self.train + self.validation
-        faults = {q.id: fault for q, fault in zip(questions, found, strict=True) if fault}
-        return Dataset(
-            [question for question in self.train if question.id not in faults],
-            [question for question in self.validation if question.id not in faults],
-            self.skipped + [Skipped(*fault) for fault in faults.items()],
-        )
+    @cached_property
+    def train(self) -> list[Question]:
+        return [question for question in self.questions if question.id not in self.validating]
+
+    @cached_property
+    def validation(self) -> list[Question]:
+        return [question for question in self.questions if question.id in self.validating]
+
+    def without(self, faults: Sequence[str | None]) -> "Dataset":
+        """Moves questions to `skipped`, given a fault or None for each."""
+        pairs = list(zip(self.questions, faults, strict=True))
+        faulty = [Skipped(q.id, fault, q.place, q.source) for q, fault in pairs if fault]
+        kept = [question for question, fault in pairs if not fault]
+        return replace(self, questions=kept, skipped=self.skipped + faulty)
 
 
 def load_dataset(config: DatasetConfig, validation_limit: int | None = None) -> Dataset:
     """A `validation_limit` of 0 reads no validation split and holds nothing out."""
-    rows = _read(config, config.split)
-    held_out: Sequence[Question | Skipped] = []
-    if validation_limit != 0:
-        if config.validation_split is not None and config.validation_split != config.split:
-            held_out = _read(config, config.validation_split)
+    parts = list(open_parts(config))
+    entries: list[Entry] = []
+    validating: dict[str, ValidationKind] = {}
+    for number, part in enumerate(parts):
+        split = part.main_split(trains=config.name != "benchmarks")
+        rows = part.read(split)
+        if validation_limit == 0:
+            entries += _first(rows, config.limit)
+            continue
+        # The parts of a mix share the limit evenly.
+        share = validation_limit and len(range(number, validation_limit, len(parts)))
+        if (own := part.validation(split)) is not None:
+            own = _first(own, share)
+            entries += _first(rows, config.limit) + own
+            validating |= {entry.item.id: "validation" for entry in own}
         else:
-            held_out = [row for row in rows if _is_held_out(row.id)]
-            rows = [row for row in rows if not _is_held_out(row.id)]
+            held = _first([entry for entry in rows if entry.held_out], share)
+            kept = _first([entry for entry in rows if not entry.held_out], config.limit)
+            used = {entry.item.id for entry in held + kept}
+            entries += [entry for entry in rows if entry.item.id in used]
+            validating |= {entry.item.id: "held_out" for entry in held}
+    return replace(_gather(entries, parts), validating=validating)
+
+
+def load_evaluation(config: DatasetConfig) -> Dataset:
+    """`dataset.split`, by default the published test split, with nothing held out."""
+    parts = list(open_parts(config))
+    splits = (part.read(part.main_split(trains=False)) for part in parts)
+    return _gather([entry for rows in splits for entry in _first(rows, config.limit)], parts)
+
+
+def open_parts(config: DatasetConfig) -> Iterator[Part]:
+    return (Part.open(name, path, config) for name, path in config.parts.items())
+
+
+def _first(entries: list[Entry], questions: int | None) -> list[Entry]:
+    """The rows up to that many questions."""
+    if questions is None:
+        return entries
+    ends = [0] + [n for n, entry in enumerate(entries, 1) if isinstance(entry.item, Question)]
+    return entries[: ends[questions]] if questions < len(ends) else entries
+
+
+def _gather(entries: Sequence[Entry], parts: Sequence[Part]) -> Dataset:
     return Dataset(
-        [row for row in rows if isinstance(row, Question)][: config.limit],
-        [row for row in held_out if isinstance(row, Question)][:validation_limit],
-        [row for row in [*rows, *held_out] if isinstance(row, Skipped)],
+        [entry.item for entry in entries if isinstance(entry.item, Question)],
+        [entry.item for entry in entries if isinstance(entry.item, Skipped)],
+        list(dict.fromkeys(note for part in parts for note in part.notes)),
     )
-
-
-def _read(config: DatasetConfig, split: str) -> Sequence[Question | Skipped]:
-    if config.name == "shapes":
-        return read_shapes(config, split)
-    return read_geometry3k(Path(config.path or ".").expanduser(), split)
-
-
-def _is_held_out(question_id: str) -> bool:
-    return derive_seed("hold out", question_id) % HOLD_OUT_ONE_IN == 0

@@ -2,8 +2,10 @@
 
 import io
 import math
+import warnings
 from collections.abc import Callable
 from pathlib import Path
+from typing import IO
 
 from PIL import Image, ImageOps
 
@@ -11,16 +13,39 @@ ImageSource = Path | bytes | Image.Image | Callable[[], Image.Image]
 
 # Qwen's processor refuses more than 200, and rounding its sides to patches can double the ratio.
 MAX_ASPECT_RATIO = 50
+# Checked on the file's header. Decoding takes up to 12 bytes a pixel.
+MAX_FILE_PIXELS = 64_000_000
+# Not all that Pillow knows: it would run an EPS file through Ghostscript.
+FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF", "PPM")
 # What Pillow raises for a missing, cut-off, malformed or oversized file.
-IMAGE_ERRORS = (OSError, SyntaxError, ValueError, Image.DecompressionBombError)
+IMAGE_ERRORS = (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError)
 
 
 def load_image(source: ImageSource, max_pixels: int) -> Image.Image:
     if isinstance(source, Path | bytes):
-        with Image.open(source if isinstance(source, Path) else io.BytesIO(source)) as opened:
+        with open_image(source if isinstance(source, Path) else io.BytesIO(source)) as opened:
             return load_image(opened, max_pixels)
     image = source if isinstance(source, Image.Image) else source()
     return _fit(_to_rgb(ImageOps.exif_transpose(image)), max_pixels)
+
+
+def open_image(file: Path | IO[bytes]) -> Image.Image:
+    """Reads no more than the header."""
+    # A pipe or a device would never end.
+    if isinstance(file, Path) and not file.is_file():
+        raise FileNotFoundError("there is no such file")
+    limit = f"the limit of {MAX_FILE_PIXELS // 10**6} million pixels"
+    try:
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            image = Image.open(file, formats=FORMATS)
+    except Image.DecompressionBombError:
+        raise ValueError(f"it is far above {limit}. Scale it down") from None
+    except Image.UnidentifiedImageError:
+        raise ValueError(f"it is damaged, or none of {', '.join(FORMATS)}") from None
+    if image.width * image.height > MAX_FILE_PIXELS:
+        image.close()
+        raise ValueError(f"it is {image.width} by {image.height}, above {limit}. Scale it down")
+    return image
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:

@@ -21,6 +21,8 @@ class Question:
     """The source's other fields, for users' reward functions."""
     source: str = ""
     """The name of its benchmark."""
+    place: str = field(default="", compare=False)
+    """The file and the row that it was read from."""
 
     def is_right(self, answer: str | None) -> bool:
         return answer is not None and answer == self.gold
@@ -30,6 +32,10 @@ class Question:
 class Skipped:
     id: str
     reason: str
+    place: str = ""
+    source: str = ""
+    is_bad: bool = True
+    """False for a sound row that the settings leave out, such as an open question."""
 
 
 def render_question(question: Question, instruction: str) -> str:

@@ -38,6 +38,7 @@ def shapes_question(
         images=(partial(draw_scene, puzzle.scene),),
         rationale=puzzle.rationale,
         columns={"kind": kind_name, "scene": [asdict(item) for item in puzzle.scene]},
+        source="shapes",
     )
 
 

@@ -40,19 +40,6 @@ class Codec:
             ids += next(expansions) if token == self.family.image_token_id else [token]
         return Prompt(text, tuple(ids), tuple(images))
 
-    def find_fault(self, question: Question, max_prompt_tokens: int) -> str | None:
-        """A long prompt is refused, never cut: that would part image tokens from features."""
-        try:
-            length = len(self.prompt(question).ids)
-        except UnusableQuestion as fault:
-            return str(fault)
-        if length > max_prompt_tokens:
-            return (
-                f"its prompt has {length} tokens with its images, "
-                f"above rollout.max_prompt_tokens={max_prompt_tokens}"
-            )
-        return None
-
     def chat_ids(self, text: str, images: int) -> TokenIds:
         """The chat up to the model's turn, with a single placeholder for each image."""
         content = self.family.user_turn(text, images)

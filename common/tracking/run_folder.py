@@ -26,6 +26,7 @@ QUICK_TASKS = ("score", "check", "audit", "report")
 # These change speed, memory or what is kept, but not what is learned.
 FREE_TO_CHANGE = (
     "output_dir",
+    "dataset.max_skipped",
     "engine.batch_tokens",
     "engine.gpu_share",
     "parallel.offload_optimizer",

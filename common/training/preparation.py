@@ -1,23 +1,17 @@
 """What comes before RL: trying every question, and making the model that RL starts from."""
 
-from dataclasses import asdict
-from functools import partial
-
 import torch
 
 from common.config.schema import Config
 from common.data.datasets import Dataset
-from common.errors import UserError
+from common.data.screening import screen
 from common.models.codec import Codec
 from common.models.loading import load_codec, load_policy, model_source
 from common.parallel.world import ALONE, World
 from common.tracking.console import say, warn
-from common.tracking.files import write_jsonl
 from common.tracking.run_folder import RunFolder
 from common.training.saving import export_model
 from common.training.warm_start import warm_start
-
-SKIPS_SHOWN = 5
 
 
 def prepare(
@@ -28,7 +22,7 @@ def prepare(
     with model_source(str(folder.start) if has_start else config.model.name, config.seed) as source:
         codec = load_codec(source, config.model, config.prompt)
         world.on_main(lambda: folder.write_setup(config))
-        dataset = _screen(dataset, codec, config, folder, world)
+        dataset = screen(dataset, codec, config, folder.path, world)
         _announce(config, dataset, codec, world)
         if has_start or not (config.train.warm_start.steps or config.model.name == "tiny"):
             return dataset, codec, source
@@ -42,23 +36,6 @@ def _make_start(source: str, codec: Codec, config: Config, folder: RunFolder) ->
     if config.train.warm_start.steps:
         warm_start(policy, config)
     export_model(folder.start, policy, ALONE, {"step": 0})
-
-
-def _screen(
-    dataset: Dataset, codec: Codec, config: Config, folder: RunFolder, world: World
-) -> Dataset:
-    """Every question is tried now, so that none can stop the run midway."""
-    find_fault = partial(codec.find_fault, max_prompt_tokens=config.rollout.max_prompt_tokens)
-    questions = dataset.train + dataset.validation
-    dataset = dataset.without(world.divide(questions, lambda share: list(map(find_fault, share))))
-    shown = "".join(f"\n  {row.id}: {row.reason}" for row in dataset.skipped[:SKIPS_SHOWN])
-    if not dataset.train:
-        raise UserError(f"No question is left to train on.{shown}")
-    if dataset.skipped:
-        rows = map(asdict, dataset.skipped)
-        world.on_main(lambda: write_jsonl(folder.path / "skipped.jsonl", rows))
-        warn(f"Questions left out: {len(dataset.skipped)}, all listed in skipped.jsonl.{shown}")
-    return dataset
 
 
 def _announce(config: Config, dataset: Dataset, codec: Codec, world: World) -> None:

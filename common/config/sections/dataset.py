@@ -1,7 +1,7 @@
 """Where the questions come from."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Literal, get_args
 
@@ -11,15 +11,48 @@ from common.config.sections.base import Section, Text
 
 ShapesKind = Literal["colour", "sum", "difference", "neighbour"]
 ShapesSplit = Literal["train", "validation", "test"]
+BenchmarkName = Literal[
+    "geometry3k", "m3cot", "scienceqa", "mmmu", "wemath", "mathverse", "mathvision"
+]
+MIXES = ("scs_mix", "benchmarks")
+# The keys that one dataset alone reads.
+_OWN_KEYS = {
+    "shapes": ("size", "kinds", "shuffle_options"),
+    "file": ("columns", "gold_numbers", "validation_path"),
+}
+
+
+@dataclass(frozen=True)
+class ColumnsConfig(Section):
+    """The column for each role. Null tries the usual names."""
+
+    question: Text | None = None
+    options: Text | tuple[Text, ...] | None = None
+    answer: Text | None = None
+    images: Text | tuple[Text, ...] | None = None
+    rationale: Text | None = None
+    context: Text | None = None
+    id: Text | None = None
 
 
 @dataclass(frozen=True)
 class DatasetConfig(Section):
-    name: Text
+    name: Literal["shapes", "file", "scs_mix", "benchmarks", BenchmarkName]
     path: Text | None
-    split: Text
+    split: Text | None
+    """Null is `train` for training, and the published test split otherwise."""
     validation_split: Text | None
     limit: PositiveInt | None
+    max_skipped: Annotated[float, Field(ge=0, le=1)] = 0.05
+    open_questions: bool = False
+    require_images: bool = False
+    image_folder: Text | None = None
+    paths: dict[BenchmarkName, Text | None] = field(default_factory=dict)
+    """The parts of a mix."""
+    # Only `file` reads these.
+    columns: ColumnsConfig = ColumnsConfig()
+    gold_numbers: Literal["from_0", "from_1", "text"] | None = None
+    validation_path: Text | None = None
     # Only `shapes` reads these.
     size: PositiveInt = 2000
     kinds: Annotated[tuple[ShapesKind, ...], Field(min_length=1)] = (
@@ -29,25 +62,52 @@ class DatasetConfig(Section):
     )
     shuffle_options: bool = True
 
+    @property
+    def parts(self) -> dict[str, Path | None]:
+        """Each dataset's local copy, or None for the hub. A mix's `path` has a folder for each."""
+        paths: dict[str, str | None] = {self.name: self.path}
+        if self.name in MIXES:
+            paths = {
+                name: path or (self.path and f"{self.path}/{name}")
+                for name, path in self.paths.items()
+            }
+        return {name: Path(path).expanduser() if path else None for name, path in paths.items()}
+
 
 def dataset_problems(dataset: DatasetConfig) -> Iterator[str]:
-    if dataset.name != "shapes":
-        for key in ("size", "kinds", "shuffle_options"):
-            if getattr(dataset, key) != getattr(DatasetConfig, key):
-                yield f"dataset.{key} is read by only dataset=shapes. Leave it out."
+    for owner, keys in _OWN_KEYS.items():
+        for key in keys:
+            if dataset.name != owner and getattr(dataset, key) != getattr(DatasetConfig, key):
+                yield f"dataset.{key} is read by only dataset={owner}. Leave it out."
+    if bool(dataset.paths) != (dataset.name in MIXES):
+        yield "dataset.paths names the parts of dataset=scs_mix or benchmarks, and of no other."
     if dataset.name == "shapes":
-        if dataset.path is not None:
-            yield (
-                f"dataset.path={dataset.path} is set, but dataset=shapes is generated. "
-                "Name the dataset too, such as dataset=geometry3k."
-            )
-        splits = get_args(ShapesSplit)
-        for key, split in ("split", dataset.split), ("validation_split", dataset.validation_split):
-            if split is not None and split not in splits:
-                yield f"dataset.{key}={split} does not exist. Use one of {', '.join(splits)}."
-    elif dataset.name != "geometry3k":
-        yield f"dataset={dataset.name} is not in this release. Use shapes or geometry3k."
-    elif dataset.path is None:
-        yield "dataset=geometry3k needs dataset.path=FOLDER, a copy of the original with train/."
-    elif not Path(dataset.path).expanduser().is_dir():
-        yield f"dataset.path={dataset.path} is not a folder. Give the folder that holds train/."
+        yield from _shapes_problems(dataset)
+    elif dataset.name == "file" and dataset.path is None:
+        yield "dataset=file needs dataset.path=FILE: JSON, JSONL, Parquet, CSV or TSV."
+    else:
+        yield from _path_problems(dataset)
+
+
+def _path_problems(dataset: DatasetConfig) -> Iterator[str]:
+    for name, path in dataset.parts.items():
+        if path is not None and not (path.is_file() or path.is_dir()):
+            key = f"dataset.paths.{name}" if dataset.name in MIXES else "dataset.path"
+            hub = "" if name == "file" else ", or leave it out to use the hub"
+            yield f"{key}={path} is not a folder or a file. Give a local copy{hub}."
+    if dataset.validation_path and not Path(dataset.validation_path).expanduser().is_file():
+        yield f"dataset.validation_path={dataset.validation_path} is not a file."
+    if dataset.image_folder and not Path(dataset.image_folder).expanduser().is_dir():
+        yield f"dataset.image_folder={dataset.image_folder} is not a folder."
+
+
+def _shapes_problems(dataset: DatasetConfig) -> Iterator[str]:
+    if dataset.path is not None:
+        yield (
+            f"dataset.path={dataset.path} is set, but dataset=shapes is generated. "
+            "Name the dataset too, such as dataset=geometry3k or dataset=file."
+        )
+    splits = get_args(ShapesSplit)
+    for key, split in ("split", dataset.split), ("validation_split", dataset.validation_split):
+        if split is not None and split not in splits:
+            yield f"dataset.{key}={split} does not exist. Use one of {', '.join(splits)}."

@@ -41,7 +41,9 @@ from common.errors import UserError
         ("algorithm=reinforce_pp rollout.samples=1 rollout.questions=1", "one response per step"),
         ("model.dtype=float16", "'float32' or 'bfloat16'"),
         ("model.name=./nowhere", "model.name=./nowhere is not a folder"),
-        ("dataset=geometry3k", "needs dataset.path"),
+        ("dataset=file", "needs dataset.path"),
+        ("dataset=scs_mix dataset.paths.m3cot=nowhere", "dataset.paths.m3cot=nowhere is not a"),
+        ("dataset=mmmu +dataset.gold_numbers=from_0", "only dataset=file"),
         ("dataset=geometry3k dataset.path=nowhere", "dataset.path=nowhere is not a folder"),
         ("dataset=geometry3k dataset.path=. +dataset.size=5", "only dataset=shapes"),
         ("dataset.path=.", "such as dataset=geometry3k"),
@@ -50,7 +52,6 @@ from common.errors import UserError
         ("task=score", "needs input=FILE"),
         ("task=score input=nowhere", "input=nowhere is not a file"),
         ("task=score input=a(1).jsonl", "Quote a value"),
-        ("experiment=paper", "dataset=scs_mix is not in this release"),
         # T7: a top-p that only the sampler applied would bias every ratio.
         ("rollout.top_p=0.8", "rollout.top_p is not a setting"),
         ("+rollout.top_p=0.8", "rollout.top_p is not a setting"),

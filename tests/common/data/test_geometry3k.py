@@ -40,12 +40,12 @@ def test_files_as_editors_save_them_and_bad_rows(tmp_path):
     assert [(q.text, q.options, q.gold) for q in dataset.train] == [
         ("Find x.", ("1.50", "007", "None", "4"), "B")
     ] * 4
-    reasons = ["line 1", "A to D", "count from 0 or from 1", "list of texts", "problem_text"]
+    reasons = ["line 1", "A to D", "count from 0 or from 1", "list of texts", "JSON object"]
     for number, (row, reason) in enumerate(zip(dataset.skipped, reasons, strict=True), start=4):
-        assert f"{number}/data.json" in row.reason and reason in row.reason
+        assert f"{number}/data.json" in row.place and reason in row.reason
 
 
-@pytest.mark.parametrize("split", ["null", "train"])
+@pytest.mark.parametrize("split", ["null", "train", "validation"])
 def test_validation_is_held_out_where_it_has_no_split_of_its_own(tmp_path, split):
     write_problems(tmp_path, "train", [ROW] * 100)
     dataset = load(tmp_path, f"dataset.validation_split={split}")
@@ -57,6 +57,6 @@ def test_validation_is_held_out_where_it_has_no_split_of_its_own(tmp_path, split
 def test_a_wrong_folder_or_split_is_named(tmp_path):
     write_problems(tmp_path, "train", [ROW])
     with pytest.raises(UserError, match="no split val, only train"):
-        load(tmp_path)
+        load(tmp_path, "dataset.validation_split=val")
     with pytest.raises(UserError, match="the folder that holds train/"):
         load(tmp_path / "train")

@@ -6,12 +6,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from common.config.load import compose_config
+from common.data.datasets import Dataset
+from common.data.screening import try_questions
 from common.data.shapes import shapes_question
 from common.models.loading import load_codec
 from common.models.packing import Tree
 from common.models.prompt import Decoding
 from common.training.supervised import demonstration
 from tests.helpers import plain_inputs, question
+
+
+def find_fault(codec, asked, max_prompt_tokens):
+    tried, _ = try_questions(Dataset([asked], []), codec, max_prompt_tokens)
+    return tried.skipped[0].reason if tried.skipped else None
 
 
 def codec_of(source, max_pixels=50176):
@@ -37,8 +44,8 @@ def test_t1_a_prompt_too_long_only_with_its_image_tokens_is_refused(codec):
     prompt = codec.prompt(asked)
     unexpanded = len(codec.chat_ids(prompt.text, images=1))
     assert len(prompt.ids) == unexpanded + 63
-    assert f"has {unexpanded + 63} tokens" in codec.find_fault(asked, unexpanded + 62)
-    assert codec.find_fault(asked, unexpanded + 63) is None
+    assert f"has {unexpanded + 63} tokens" in find_fault(codec, asked, unexpanded + 62)
+    assert find_fault(codec, asked, unexpanded + 63) is None
 
 
 @pytest.mark.parametrize("size", [(1, 1), (1, 500), (500, 1), (27, 27), (1, 20_000)])
@@ -48,16 +55,16 @@ def test_t31_odd_image_sizes_run_through_the_model(tiny, size):
 
 
 def test_text_that_would_act_as_a_placeholder_is_refused(codec):
-    assert "<|image_pad|>" in codec.find_fault(question(text="See <|image_pad|>."), 1024)
+    assert "<|image_pad|>" in find_fault(codec, question(text="See <|image_pad|>."), 1024)
 
 
 def test_text_that_is_not_unicode_is_refused(codec):
-    assert "surrogate" in codec.find_fault(question(text="Half an emoji: \ud83d"), 1024)
+    assert "surrogate" in find_fault(codec, question(text="Half an emoji: \ud83d"), 1024)
 
 
 def test_an_unreadable_image_is_named(codec, tmp_path):
     (tmp_path / "cut.png").write_bytes(b"\x89PNG\r\n")
-    assert "cut.png" in codec.find_fault(replace(question(), images=(tmp_path / "cut.png",)), 1024)
+    assert "cut.png" in find_fault(codec, replace(question(), images=(tmp_path / "cut.png",)), 1024)
 
 
 @given(st.text())

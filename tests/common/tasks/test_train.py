@@ -149,7 +149,7 @@ def test_t18_a_batch_that_is_all_cut_off_warns_and_logs_true_lengths(train, caps
 
 
 def test_t1_long_prompts_are_listed_before_step_one(train, capsys):
-    run = train("rollout.max_prompt_tokens=89")
+    run = train("rollout.max_prompt_tokens=89", "dataset.max_skipped=1")
     skipped = {row["id"] for row in read_jsonl(run / "skipped.jsonl")}
     asked = {row["question_id"] for file in run.glob("rollouts/*") for row in read_jsonl(file)}
     assert skipped and asked and not skipped & asked

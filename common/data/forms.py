@@ -1,0 +1,162 @@
+"""Rows as users bring them: our own form, OpenRLHF's, verl's, EasyR1's, TRL's and VLMEvalKit's."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from itertools import takewhile
+from string import ascii_uppercase as LETTERS
+
+from common.config.sections.dataset import ColumnsConfig
+from common.data.attachments import MAX_REFERENCE_LENGTH, Attachments
+from common.data.choices import letter_in, parse_options, unwrap, without_unused
+from common.data.images import ImageSource
+from common.data.listed import cut_options, split_options
+from common.data.rows import Draft, NeedsSetting, Row, shown
+from common.data.wording import as_chat, read_chat, without_instructions
+
+CHAT_COLUMNS = ("message", "messages", "prompt")
+# For each role, the names that are tried in turn.
+COLUMNS = {
+    "question": ("question", "problem", *CHAT_COLUMNS, "query", "input"),
+    "options": ("options", "choices", "option"),
+    "answer": (
+        *("answer", "gold", "ground_truth", "reward_model.ground_truth"),
+        *("correct_answer", "label", "solution"),
+    ),
+    "images": ("images", "image", "image_path", "image_paths"),
+    "rationale": ("rationale", "explanation", "solution"),
+    "context": ("context", "hint"),
+    "id": ("id", "question_id", "index"),
+}
+MAX_TEXT_LENGTH = 100_000
+
+
+@dataclass(frozen=True)
+class ImageOfRow:
+    """VLMEvalKit stores a picture once, and other rows give that row's `index`."""
+
+    index: str
+
+
+class Form:
+    """Reads the rows of one file, in order. A benchmark changes the parts in which it differs."""
+
+    def __init__(self, columns: ColumnsConfig, attachments: Attachments) -> None:
+        self.attachments = attachments
+        chosen = {field.name: getattr(columns, field.name) for field in fields(columns)}
+        self._chosen = {role: name for role, name in chosen.items() if name is not None}
+        self._names = COLUMNS | {
+            role: name if isinstance(name, tuple) else (name,)
+            for role, name in self._chosen.items()
+        }
+        self._images_by_index: dict[str, tuple[ImageSource, ...]] = {}
+
+    def is_header(self, names: Sequence[str]) -> bool:
+        row = Row(dict.fromkeys(names))
+        return bool(row.find(self._names["question"]) and row.find(self._names["answer"]))
+
+    def key(self, row: Row) -> str | None:
+        return row.text(*self._names["id"]) or row.key
+
+    def draft(self, row: Row) -> Draft:
+        # First, since other rows may need this one's image even if the rest of it is bad.
+        images = self.images(row)
+        text, in_chat = self._question(row)
+        for role in self._chosen.keys() - {"question", "answer"}:
+            row.require(role, self._names[role])
+        gold_column = row.require("answer", self._names["answer"])
+        gold = row.get(gold_column)
+        if len(text) > MAX_TEXT_LENGTH:
+            raise too_long(len(text))
+        text, options, gold = self.choices(row, without_instructions(text), gold)
+        return Draft(
+            text="\n".join(filter(None, [row.text(*self._names["context"]), text])),
+            options=options,
+            gold=gold,
+            images=self.attachments.read(in_chat) or images,
+            rationale=self.rationale(row, gold_column) or None,
+        )
+
+    def images(self, row: Row) -> tuple[ImageSource, ...]:
+        cells = [row.take(name) for name in self._names["images"]]
+        if "images" not in self._chosen:
+            numbered = takewhile(
+                lambda name: row.find([name]), (f"image_{n}" for n in range(1, 99))
+            )
+            cells.append([row.take(name) for name in numbered])
+            cells = [next((cell for cell in cells if cell is not None and cell != []), None)]
+        index = row.text("index")
+        if index and isinstance(cells[0], str | int) and _is_reference(str(cells[0])):
+            return (ImageOfRow(str(cells[0]).strip()),)  # type: ignore[return-value]
+        images = tuple(image for cell in cells for image in self.attachments.read(cell))
+        if index:
+            self._images_by_index[index] = images
+        return images
+
+    def shared_images(self, images: tuple[ImageSource, ...]) -> tuple[ImageSource, ...]:
+        """Once every row has been read: the images that a reference stands for."""
+        reference: object = images[0] if images else None
+        if not isinstance(reference, ImageOfRow):
+            return images
+        if not (shared := self._images_by_index.get(reference.index)):
+            raise ValueError(f"its image is that of index {reference.index}, which has none")
+        return shared
+
+    def choices(self, row: Row, text: str, gold: object) -> tuple[str, tuple[str, ...], object]:
+        """The question without its options, the options, and the gold answer to go with them."""
+        cell = self._options_cell(row)
+        letter = letter_in(unwrap(gold)) if isinstance(gold, str) else None
+        if isinstance(cell, str) and (listed := split_options(cell)):
+            cell = list(listed.values())
+            if letter in listed:
+                gold = LETTERS[list(listed).index(letter)]
+            elif letter and letter <= max(listed):
+                raise ValueError(f"the gold answer {shown(gold)} is a letter that no option has")
+        options = parse_options(cell)
+        bare, in_text = cut_options(text, within_lines=letter is not None)
+        if in_text and options in ((), in_text):
+            return bare, in_text, gold
+        if not options and letter and re.fullmatch(r"[A-H]|\([A-Ha-h]\)", unwrap(str(gold))):
+            raise NeedsSetting(
+                f"the gold answer {shown(gold)} is a letter, but it has no options. "
+                "If a column holds them, name it with dataset.columns.options"
+            )
+        return text, options, gold
+
+    def rationale(self, row: Row, gold_column: str) -> str:
+        if "rationale" in self._chosen:
+            return row.text(*self._names["rationale"])
+        own = (name for name in self._names["rationale"] if name != gold_column)
+        thought = str(row.get(gold_column)).partition("<think>")[2].partition("</think>")[0]
+        steps = row.get(*own)
+        text = "\n".join(map(str, steps)) if isinstance(steps, list) else str(steps or thought)
+        # MMMU writes "?" for an explanation that it withholds.
+        return "" if text.strip() == "?" else text.strip()
+
+    def _question(self, row: Row) -> tuple[str, list[object]]:
+        # A chat comes first: a `question` beside it lacks the options and the images.
+        for name in self._names["question"] if "question" in self._chosen else CHAT_COLUMNS:
+            if (chat := as_chat(row.get(name))) is not None:
+                row.take(name)
+                return read_chat(chat)
+        return row.text(row.require("question", self._names["question"])), []
+
+    def _options_cell(self, row: Row) -> object:
+        names = self._names["options"]
+        if "options" in self._chosen and len(names) > 1:
+            return without_unused([row.get(row.require("options", [name])) for name in names])
+        if (cell := row.get(*names)) is not None or "options" in self._chosen:
+            return cell
+        for prefix in ("", "option_", "choice_"):
+            columns = list(takewhile(lambda name: row.find([name]), (prefix + c for c in LETTERS)))
+            if len(columns) > 1:
+                return without_unused([row.get(name) for name in columns])
+        return None
+
+
+def too_long(length: int) -> ValueError:
+    return ValueError(f"it has {length} characters of text, above the limit of {MAX_TEXT_LENGTH}")
+
+
+def _is_reference(cell: str) -> bool:
+    return len(cell) <= MAX_REFERENCE_LENGTH and not re.search(r"[./\\\[]", cell)

@@ -1,0 +1,84 @@
+"""Options that a source lists inside a text, each after its letter."""
+
+import re
+from itertools import pairwise
+from string import ascii_uppercase as LETTERS
+
+_MARK = r"\(?([A-Z])[.．:：)]"
+_AT_LINE_START = re.compile(rf"^[ \t]*+{_MARK}", re.MULTILINE)
+_AFTER_SEPARATOR = re.compile(rf"(?:^|[;；\n|])[ \t]*+{_MARK}")
+_AFTER_SPACE = re.compile(rf"(?<![^\s:]){_MARK}(?=\s*+\S)")
+_HEADING = re.compile(r"(?:^|(?<=\s))(?:answer )?(?:choices?|options?) ?[:：]\Z", re.IGNORECASE)
+# We-Math put a semicolon before every capital with a full stop, also the C of "∠ABC."
+_STRAY_SEMICOLON = re.compile(r";(?=[A-Z]\.\s*+;)")
+
+
+def split_options(text: str) -> dict[str, str]:
+    """`A. 4; B. 3 C. 2` by letter, or nothing if it is no such list. Letters may be skipped."""
+    text = text.strip()
+    if not _rises(_AFTER_SEPARATOR.findall(text)):
+        text = _STRAY_SEMICOLON.sub("", text)
+    sure = list(_AFTER_SEPARATOR.finditer(text))
+    if not sure or sure[0].start() or sure[0][1] != "A" or not _rises([m[1] for m in sure]):
+        return {}
+    marks = []
+    for mark, following in zip(sure, [*sure[1:], None], strict=True):
+        marks.append(mark)
+        # Where letters are missing between two separators, a space may have served as one.
+        end, limit = (following.start(), following[1]) if following else (len(text), "[")
+        for guess in _AFTER_SPACE.finditer(text, mark.end(), end):
+            if ord(guess[1]) == ord(marks[-1][1]) + 1 and guess[1] < limit:
+                marks.append(guess)
+    texts = [option.strip("; \t\n") for option in _texts_after(marks, text)]
+    # An option with no text is in the picture, under its letter.
+    return {mark[1]: option or mark[1] for mark, option in zip(marks, texts, strict=True)}
+
+
+def cut_options(text: str, within_lines: bool = False) -> tuple[str, tuple[str, ...]]:
+    """The question without its last list of options, and those options."""
+    marks = _last_list(list(_AT_LINE_START.finditer(text)))
+    if not marks:
+        return _cut_from_line(text) if within_lines else (text, ())
+    options = _texts_after(marks, text)
+    after = ""
+    if not any("\n" in option for option in options[:-1]):
+        options[-1], _, after = options[-1].partition("\n")
+    texts = (option.strip() or mark[1] for mark, option in zip(marks, options, strict=True))
+    return _rejoin(text[: marks[0].start()], after), tuple(texts)
+
+
+def _cut_from_line(text: str) -> tuple[str, tuple[str, ...]]:
+    # From the end, since the question itself may speak of "point A."
+    starts = [mark.start() for mark in _AFTER_SPACE.finditer(text) if mark[1] == "A"]
+    for start in reversed(starts[-5:]):
+        line, _, after = text[start:].partition("\n")
+        options = split_options(line)
+        if len(options) > 1 and LETTERS.startswith("".join(options)):
+            return _rejoin(text[:start], after), tuple(o.rstrip(",") for o in options.values())
+    return text, ()
+
+
+def _last_list(marks: list[re.Match[str]]) -> list[re.Match[str]]:
+    """The last run of A, B and so on."""
+    found: list[re.Match[str]] = []
+    run: list[re.Match[str]] = []
+    for mark in marks:
+        if mark[1] == "A":
+            run = [mark]
+        elif run and ord(mark[1]) == ord(run[-1][1]) + 1:
+            run.append(mark)
+            found = run
+    return found
+
+
+def _texts_after(marks: list[re.Match[str]], text: str) -> list[str]:
+    ends = [mark.start() for mark in marks[1:]] + [len(text)]
+    return [text[mark.end() : end].strip() for mark, end in zip(marks, ends, strict=True)]
+
+
+def _rejoin(before: str, after: str) -> str:
+    return f"{_HEADING.sub('', before.rstrip()).strip()}\n{after.strip()}".strip()
+
+
+def _rises(letters: list[str]) -> bool:
+    return all(left < right for left, right in pairwise(letters))

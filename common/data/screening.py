@@ -1,0 +1,104 @@
+"""Tries every question before the work starts, so that none can stop it midway."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from common.config.schema import Config
+from common.data.datasets import Dataset
+from common.data.question import Question, Skipped
+from common.errors import UserError
+from common.models.codec import Codec, UnusableQuestion
+from common.parallel.world import ALONE, World
+from common.tracking.console import progress, say, warn
+from common.tracking.files import write_jsonl
+
+SKIPS_SHOWN = 5
+
+
+def screen(
+    dataset: Dataset, codec: Codec, config: Config, folder: Path, world: World = ALONE
+) -> Dataset:
+    """The usable questions. It reports the others, and stops the job if too many are bad."""
+    dataset, _ = try_questions(dataset, codec, config.rollout.max_prompt_tokens, world)
+    if dataset.skipped or (folder / "skipped.jsonl").exists():
+        world.on_main(lambda: write_skipped(dataset.skipped, folder))
+    report_skipped(dataset)
+    if objections := list(find_objections(dataset, config.dataset.max_skipped)):
+        listed = f"\nEach row is listed in {folder / 'skipped.jsonl'}." * bool(dataset.skipped)
+        raise UserError("\n".join(objections) + listed)
+    return dataset
+
+
+def try_questions(
+    dataset: Dataset, codec: Codec, max_prompt_tokens: int, world: World = ALONE
+) -> tuple[Dataset, dict[str, int]]:
+    """Also returns the tokens in each prompt that could be built, by id."""
+
+    def measure(share: Sequence[Question]) -> list[int | str]:
+        results: list[int | str] = []
+        with progress("trying questions", len(share), transient=True) as bar:
+            for question in share:
+                try:
+                    results.append(len(codec.prompt(question).ids))
+                except UnusableQuestion as fault:
+                    results.append(str(fault))
+                bar.update()
+        return results
+
+    def fault_of(result: int | str) -> str | None:
+        if isinstance(result, str):
+            return result
+        # It is refused, never cut: that would part image tokens from their features.
+        if result > max_prompt_tokens:
+            return (
+                f"its prompt has {result} tokens with its images, "
+                f"above rollout.max_prompt_tokens={max_prompt_tokens}"
+            )
+        return None
+
+    results = world.divide(dataset.questions, measure)
+    pairs = zip(dataset.questions, results, strict=True)
+    lengths = {question.id: result for question, result in pairs if isinstance(result, int)}
+    return dataset.without(list(map(fault_of, results))), lengths
+
+
+def write_skipped(skipped: Sequence[Skipped], folder: Path) -> None:
+    lines = ({"id": row.id, "reason": _explained(row)} for row in skipped)
+    write_jsonl(folder / "skipped.jsonl", lines)
+
+
+def report_skipped(dataset: Dataset) -> None:
+    for note in dataset.notes:
+        warn(note)
+    by_design = Counter((row.source, row.reason) for row in dataset.skipped if not row.is_bad)
+    for (source, reason), count in by_design.items():
+        say(f"Rows of {source} left out because {reason}: {count}.")
+    if bad := [row for row in dataset.skipped if row.is_bad]:
+        warn(f"Bad rows left out: {len(bad)}, all listed in skipped.jsonl.{_examples(bad)}")
+
+
+def find_objections(dataset: Dataset, max_skipped: float) -> Iterator[str]:
+    """Each part of a mix is judged alone, or a large one would hide the loss of a small one."""
+    if not dataset.train:
+        held = f" {len(dataset.validation)} are for validation; train.eval_every=0 holds none out."
+        yield f"No question is left.{held * bool(dataset.validation)}{_examples(dataset.skipped)}"
+        return
+    usable = Counter(question.source for question in dataset.questions)
+    for source in dict.fromkeys(row.source for row in dataset.skipped):
+        bad = [row for row in dataset.skipped if row.source == source and row.is_bad]
+        total = len(bad) + usable[source]
+        if bad and len(bad) / total > max_skipped:
+            yield (
+                f"{len(bad)} of {total} rows of {source} are bad ({len(bad) / total:.1%}), more "
+                f"than the {max_skipped:.0%} that dataset.max_skipped={max_skipped} allows. Mend "
+                f"them, or go on without them with dataset.max_skipped=1.{_examples(bad[:1])}"
+            )
+
+
+def _examples(skipped: Sequence[Skipped]) -> str:
+    return "".join(f"\n  {row.place or row.id}: {row.reason}" for row in skipped[:SKIPS_SHOWN])
+
+
+def _explained(row: Skipped) -> str:
+    return f"{row.place}: {row.reason}" if row.place else row.reason

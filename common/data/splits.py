@@ -1,0 +1,124 @@
+"""Which rows of one dataset are trained on, validated on and evaluated on."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import get_args
+
+from common.config.sections.dataset import DatasetConfig, ShapesSplit
+from common.data.benchmarks import BENCHMARKS
+from common.data.entries import Entry, is_held_out
+from common.data.question import Question
+from common.data.shapes import read_shapes
+from common.data.sources import Source, open_source
+from common.errors import UserError
+
+VALIDATION_NAMES = ("validation", "val", "dev", "valid")
+SPLITS_SHOWN = 12
+
+
+@dataclass
+class Part:
+    """One dataset of those that a config names. Its notes are for the user to read."""
+
+    name: str
+    config: DatasetConfig
+    source: Source
+    notes: list[str] = field(default_factory=list)
+
+    @classmethod
+    def open(cls, name: str, path: Path | None, config: DatasetConfig) -> "Part":
+        if name != "shapes":
+            return cls(name, config, open_source(name, path, config))
+        splits = {split: partial(_shapes, config, split) for split in get_args(ShapesSplit)}
+        return cls(name, config, Source(name, splits))
+
+    @property
+    def test_split(self) -> str:
+        return "test" if self.name == "shapes" else BENCHMARKS[self.name].test_split
+
+    def main_split(self, trains: bool) -> str | None:
+        """None stands for all the rows of a file."""
+        splits, is_file = self.source.splits, self.source.whole is not None
+        if not splits:
+            return None
+        if self.config.split is not None:
+            return self._require(self.config.split, "dataset.split")
+        if trains and (self.config.name == "scs_mix" or "train" in splits):
+            return self._require("train", "dataset.split")
+        if (split := self.find(self.test_split)) is None:
+            if is_file and len(splits) > 1:
+                self.notes.append(
+                    f"{self.source.where} has the splits {self._listed()}, and all are read. "
+                    "dataset.split chooses one."
+                )
+                return None
+            split = self._require(next(iter(splits)) if len(splits) == 1 else self.test_split)
+        if split != self.test_split or trains:
+            wanted = "train" if trains else self.test_split
+            self.notes.append(f"{self.source.where} has no split {wanted}, so {split} is read.")
+        return split
+
+    def validation(self, main_split: str | None) -> list[Entry] | None:
+        """None where it has no rows of its own, and must be held out."""
+        if self.config.validation_path is not None:
+            path = Path(self.config.validation_path).expanduser()
+            entries = open_source(self.name, path, self.config).whole or []
+            return [entry.under("validation/") for entry in entries]
+        wanted = self.config.validation_split
+        if wanted is None or (wanted == "validation" and not (main_split and self.find(wanted))):
+            return None
+        split = self._require(wanted, "dataset.validation_split")
+        return None if split == main_split else self.read(split, beside_main=True)
+
+    def read(self, split: str | None, beside_main: bool = False) -> list[Entry]:
+        entries = self.source.whole or [] if split is None else self.source.splits[split]()
+        if self.name == "shapes":
+            return entries
+        if self.name == "file":
+            # The user's own ids stay as they are, as far as they can be unique.
+            prefix = f"{split}/" if beside_main else ""
+        else:
+            prefix = f"{self.name}/{split or Path(self.source.where).stem}/"
+        self._note_oddities(entry.item for entry in entries if isinstance(entry.item, Question))
+        return [entry.under(prefix) for entry in entries]
+
+    def find(self, split: str) -> str | None:
+        others = VALIDATION_NAMES if split in VALIDATION_NAMES else ()
+        names = (split, *others, *[self.test_split] * (split == "test"))
+        return next((name for name in names if name in self.source.splits), None)
+
+    def _require(self, split: str, key: str = "dataset.split") -> str:
+        if (found := self.find(split)) is None:
+            raise UserError(
+                f"{self.source.where} has no split {split}, only {self._listed() or 'its rows'}. "
+                f"Choose with {key}, or give the path of one file."
+            )
+        return found
+
+    def _listed(self) -> str:
+        names = list(self.source.splits)
+        return ", ".join(names[:SPLITS_SHOWN]) + ", ..." * (len(names) > SPLITS_SHOWN)
+
+    def _note_oddities(self, questions: Iterable[Question]) -> None:
+        for question in questions:
+            if self.name == "geometry3k" and not question.options:
+                note = (
+                    "This copy of Geometry3K, like the hub's, has no options, so its questions are "
+                    "open. A local copy of the original (lupantech/InterGPS) gives the paper's "
+                    "multiple-choice form."
+                )
+            elif self.name == "file" and any(s in question.text for s in ("<answer>", "\\boxed{}")):
+                note = (
+                    f"Some questions of {self.source.where} ask for an answer format of their own. "
+                    "Remove that from the rows, since prompt.instruction is added to each."
+                )
+            else:
+                continue
+            self.notes.append(note)
+            return
+
+
+def _shapes(config: DatasetConfig, split: str) -> list[Entry]:
+    return [Entry(asked, split, is_held_out(asked.id)) for asked in read_shapes(config, split)]
