@@ -1,0 +1,1 @@
+"""RL with reasoning rewards: pays for reasoning that does the work."""

@@ -1,0 +1,93 @@
+"""A response's reasoning, and its sentences."""
+
+import re
+from collections.abc import Iterator
+
+from common.grading.tags import ANSWER_BLOCK, THINK_TAG
+
+MAX_SENTENCE = 500
+"""Characters. Longer runs are cut, since an encoder would ignore their ends."""
+
+# Every repeat is bounded, so a formula that is never closed costs little and swallows nothing.
+# A dollar sign opens a formula by Pandoc's rule, which tells "$x$" from "$5 and $6".
+_FORMULA_OR_END = re.compile(
+    r"""
+    (?P<formula>
+        \$\$ [^$]{1,500}+ \$\$
+      | \\\[ (?:(?!\\[\[\]]).){1,500}+ \\\]
+      | \\\( (?:(?!\\[()]).){1,500}+ \\\)
+      | \\begin\{ (?:(?!\\(?:begin|end)\{).){1,500}+ \\end\{\w{1,20}\*?\}
+      | (?<!\\) \$ (?!\s) [^$\n]{1,300}+ (?<![\s\\]) \$ (?!\d)
+      | ` [^`\n]{1,300}+ `
+    )
+    | [\n\r]
+    | [。！？；]++ [”’」』）*]*+
+    | (?<![.!?…]) (?P<stop>[.!?…]++) ["'”’)\]*_]*+ (?=\s|(?<=[a-z]{2}\.)[A-Z][a-z]+\s)
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+_STOP_IN_FORMULA = re.compile(r"(?<!\.)(?<!\\right)\.\s*(?:\$+|\\[\])])\Z")
+_ABBREVIATION = re.compile(
+    r"(?:\b(?:e\.g|i\.e|cf|vs|viz|approx|resp|Mrs?|Ms|Dr|Prof|St|Mt)|\b(?:[A-Z]\.){1,3}[A-Z])\Z"
+)
+_ABBREVIATION_OR_END = re.compile(
+    r"\b(?:[a-z]\.[a-z]|[A-Z]|etc|al|figs?|eqs?|no|sq|cu|in|ft|yd|lbs?|oz|min|sec|hrs?|Inc|Co)\Z",
+    re.IGNORECASE,
+)
+_NUMBERED = re.compile(r"\b(?:[Ff]igs?|[Ee]qs?|No|Rs|pp?)\Z")
+_ITEM = re.compile(
+    r"[\s#>*_•+-]*(?:(?i:step|option|choice) )?\(?(?:\d{1,2}|[A-Ja-j]|[IVX]{2,4})\)?"
+)
+_NEXT = re.compile(r"\s*+(.?)")
+_PIECE = re.compile(rf"\S.{{0,{MAX_SENTENCE - 1}}}(?!\S)|\S{{{MAX_SENTENCE}}}")
+
+
+def reasoning_of(response: str) -> str:
+    """The text of the think blocks, or all of a response that has none, less any answer block.
+
+    A block that is cut off runs to the end. A closing tag that was never opened ends a block too,
+    since some chat templates put the opening tag in the prompt.
+    """
+    parts = THINK_TAG.split(response)
+    texts, slashes = parts[::2], parts[1::2]
+    if slashes:
+        around = zip(["/", *slashes], texts, [*slashes, ""], strict=True)
+        texts = [text for before, text, after in around if after or not before]
+    return ANSWER_BLOCK.sub("\n", "\n".join(texts)).strip()
+
+
+def split_sentences(text: str) -> list[str]:
+    """Each line, list item and sentence, with single spaces. Bare rules and fences are dropped."""
+    return [
+        piece
+        for sentence in _cut(text)
+        for piece in _PIECE.findall(" ".join(sentence.split()))
+        if any(map(str.isalnum, piece))
+    ]
+
+
+def _cut(text: str) -> Iterator[str]:
+    start = 0
+    for mark in _FORMULA_OR_END.finditer(text):
+        if _ends_sentence(mark, start):
+            yield text[start : mark.end()]
+            start = mark.end()
+    yield text[start:]
+
+
+def _ends_sentence(mark: re.Match[str], start: int) -> bool:
+    if not mark["formula"] and not mark["stop"]:
+        return True
+    ahead = _NEXT.match(mark.string, mark.end())
+    following = ahead[1] if ahead else ""
+    if mark["formula"]:
+        return following.isupper() and bool(_STOP_IN_FORMULA.search(mark["formula"]))
+    before = mark.string[max(start, mark.start() - 24) : mark.start()]
+    if mark["stop"] != ".":
+        # "5! = 120", "x = ? and" and "1, 2, ... 10" go on.
+        return following.isupper() or bool(re.search(r"[^\W\d]{2}\Z", before))
+    if _ITEM.fullmatch(before) or _ABBREVIATION.search(before):
+        return False
+    if following.isdigit() and _NUMBERED.search(before):
+        return False
+    return not (following.islower() and _ABBREVIATION_OR_END.search(before))
