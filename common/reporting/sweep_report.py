@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 from urllib.parse import quote
 
-from common.errors import UserError
 from common.reporting.pages import render_page
 from common.reporting.plots import svg_uri
 from common.reporting.sweep_baseline import pair_settings
@@ -39,12 +38,9 @@ def write_sweep_report(
         "report.csv": as_csv(tables),
         "report.tex": "\n".join(as_latex(table, cautions(table)) for table in tables),
     }
-    try:
-        output_dir.mkdir(parents=True, exist_ok=True)
-        for name, text in files.items():
-            write_bytes(output_dir / name, text.encode(errors="replace"))
-    except OSError as error:
-        raise UserError(f"The report cannot be written: {error}. Set output_dir.") from error
+    output_dir.mkdir(parents=True, exist_ok=True)
+    for name, text in files.items():
+        write_bytes(output_dir / name, text.encode(errors="replace"))
     page = output_dir / "report.html"
     say(f"The report is {page.resolve()}, with report.csv and report.tex beside it.")
     return page

@@ -1,12 +1,37 @@
-"""`task=report`: compare the runs in a folder."""
+"""`task=report`: compare the runs in a folder, or write one run's page again."""
 
+import shutil
 from pathlib import Path
 
 from common.config.schema import Config
+from common.errors import UserError
+from common.reporting.run_report import write_run_report
 from common.reporting.sweep_report import write_sweep_report
+from common.tracking.console import say
 
 
 def run(config: Config) -> None:
     (folder,) = config.inputs
-    output_dir = Path(config.output_dir).expanduser()
-    write_sweep_report(folder, config.task.metric, config.task.baseline, output_dir)
+    task, output_dir = config.task, Path(config.output_dir).expanduser()
+    try:
+        if (folder / "sweep.json").exists() or not (folder / "config.yaml").exists():
+            write_sweep_report(folder, task.metric, task.baseline, output_dir)
+        elif task.metric or task.baseline:
+            raise UserError(
+                f"task.metric and task.baseline compare runs, and {folder} is a single run. "
+                "Leave them out, or give the folder that holds the runs."
+            )
+        else:
+            _report_run(folder, output_dir)
+    except OSError as error:
+        raise UserError(
+            f"The report cannot be made: {error}. output_dir chooses where it is written."
+        ) from error
+
+
+def _report_run(folder: Path, output_dir: Path) -> None:
+    page = write_run_report(folder)
+    output_dir.mkdir(parents=True, exist_ok=True)
+    if not output_dir.samefile(folder):
+        page = Path(shutil.copy(page, output_dir))
+    say(f"The report is {page.resolve()}")

@@ -4,5 +4,5 @@ task:
   metric: null
   baseline: null
 
-# The slash keeps this a text when `input` is missing, so that the error is about `input`.
-output_dir: ${input}/
+# The input folder, which may be a list of one. With the slash, a null input is the only error.
+output_dir: ${oc.select:input.0,${input}}/
