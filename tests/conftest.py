@@ -50,6 +50,14 @@ def warm_tiny(tmp_path_factory):
     return run_here(folder, "model=tiny", "train.steps=0", "train.eval_every=0") / "final"
 
 
+@pytest.fixture(scope="module")
+def browser():
+    from tests.browser import chromium
+
+    with chromium() as browser:
+        yield browser
+
+
 def skip_outside_ci(reason):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 

@@ -1,9 +1,0 @@
-import pytest
-
-from tests.browser import chromium
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
