@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from common.config.schema import Config, ParallelConfig
-from common.config.sections.dataset import dataset_problems
+from common.config.sections.dataset import against_problems, dataset_problems
 from common.config.sections.reward import reward_problems
 from common.config.sections.task import input_problems
 
@@ -22,6 +22,7 @@ def find_problems(config: Config) -> Iterator[str]:
     if task in ("train", "eval", "probe", "check"):
         yield from _model_problems(config.model.name)
         yield from dataset_problems(config.dataset)
+        yield from against_problems(config.task.against)
     if task == "probe" or (task == "train" and not config.algorithm.supervised):
         yield from _sampling_problems(config)
     if task == "train" and not config.algorithm.supervised:

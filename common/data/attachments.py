@@ -25,7 +25,6 @@ from common.errors import UserError
 MAX_IMAGES = 32
 MAX_PATH_LENGTH = 4096
 MAX_REFERENCE_LENGTH = 64
-"""VLMEvalKit's rule: a longer cell is base64, and a shorter one is another row's `index`."""
 _BETWEEN_FILES = re.compile(r"(?:(?<=\.\w{3})|(?<=\.\w{4}))[;|,\n]\s*")
 
 
@@ -116,7 +115,7 @@ class Attachments:
 
     def _decode(self, text: str) -> Embedded:
         try:
-            return self._spool.add(base64.b64decode("".join(text.split()) + "=="))
+            return self._spool.add(base64.b64decode("".join(text.split()), validate=True))
         except (binascii.Error, ValueError):
             raise ValueError(f"the image {shown(text)} is neither a file nor base64") from None
 

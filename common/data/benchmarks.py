@@ -41,10 +41,10 @@ class Geometry3K(Form):
 
 class M3CoT(Form):
     def images(self, row: Row) -> tuple[ImageSource, ...]:
-        if row.find(["image_path"]):
+        if row.has("image_path"):
             row.take("image")
             return self.attachments.read(row.take("image_path"))
-        if row.find(["image"]) or not row.get("image_id"):
+        if row.has("image") or not row.get("image_id"):
             return super().images(row)
         return self.attachments.read([f"images/{row.text('id')}.png"])
 
@@ -111,6 +111,9 @@ class MathVerse(Form):
             return text, (), gold
         problem = row.text("problem_index")
         text, options = cut_options(text, within_lines=True)
+        # A few rows list their options twice.
+        if options and (again := cut_options(text))[1] == options:
+            text = again[0]
         if options := parse_options(row.get("choices")) or options:
             self._options_of_problem[problem] = options
             return text, options, _only_gold(gold, options)

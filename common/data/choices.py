@@ -63,9 +63,10 @@ def parse_options(options: object) -> tuple[str, ...]:
         )
     if not 2 <= len(options) <= len(LETTERS):
         raise ValueError(f"a question needs 2 to {len(LETTERS)} options, not {len(options)}")
-    if blank := [letter for letter, text in zip(LETTERS, options, strict=False) if is_blank(text)]:
-        raise ValueError(f"option {blank[0]} is empty")
-    texts = [str(text).strip() for text in options]
+    texts = ["" if is_blank(text) else str(text).strip() for text in options]
+    if not any(texts):
+        # They are in the picture, under their letters.
+        return tuple(LETTERS[: len(texts)])
     labelled = [match for text in texts if (match := _LABELLED.fullmatch(text))]
     # Only letters that run through all the options are labels. "A. Lincoln" alone is a name.
     if "".join(match[1] for match in labelled) == LETTERS[: len(texts)]:

@@ -40,7 +40,10 @@ class Dataset:
 
 def load_dataset(config: DatasetConfig, validation_limit: int | None = None) -> Dataset:
     """A `validation_limit` of 0 reads no validation split and holds nothing out."""
-    parts = list(open_parts(config))
+    return divide(list(open_parts(config)), config, validation_limit)
+
+
+def divide(parts: Sequence[Part], config: DatasetConfig, validation_limit: int | None) -> Dataset:
     entries: list[Entry] = []
     validating: dict[str, ValidationKind] = {}
     for number, part in enumerate(parts):

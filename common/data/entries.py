@@ -31,6 +31,11 @@ class Entry:
     def under(self, prefix: str) -> "Entry":
         return replace(self, item=replace(self.item, id=prefix + self.item.id)) if prefix else self
 
+    def refused(self, reason: str) -> "Entry":
+        if isinstance(item := self.item, Skipped):
+            return self
+        return Entry(Skipped(item.id, reason, item.place, item.source))
+
 
 @dataclass(frozen=True)
 class _Pending:
@@ -112,9 +117,11 @@ def _finish(
     # Geometry3K is open on the hub and nowhere else, so leaving those out would leave nothing.
     if not (draft.options or config.open_questions or name == "geometry3k"):
         raise LeftOut("it is an open question, and dataset.open_questions is false")
-    images = row.form.shared_images(draft.images)
+    images = row.form.images_of(draft.image_of) if draft.image_of else draft.images
     if config.require_images and not images:
         raise LeftOut("it has no image, and dataset.require_images is true")
+    if "" in draft.options:
+        raise ValueError(f"option {LETTERS[draft.options.index('')]} is empty")
     texts = [draft.text, *draft.options]
     length = sum(map(len, texts)) + len(draft.rationale or "") + len(str(draft.gold))
     if length > MAX_TEXT_LENGTH:
@@ -163,7 +170,7 @@ def _numbers_are_text(drafts: Sequence[Draft], quoted: bool) -> bool:
             continue
         if position_in(draft.gold, draft.options) is not None:
             votes -= str(draft.gold).strip() not in draft.options
-        elif len(str(draft.gold)) <= MAX_TEXT_LENGTH:
+        else:
             with suppress(ValueError):
                 votes += bool(parse_gold(draft.gold, draft.options))
     return votes > 0

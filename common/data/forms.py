@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from itertools import takewhile
+from dataclasses import fields
+from itertools import count, takewhile
 from string import ascii_uppercase as LETTERS
 
 from common.config.sections.dataset import ColumnsConfig
@@ -31,13 +31,6 @@ COLUMNS = {
 MAX_TEXT_LENGTH = 100_000
 
 
-@dataclass(frozen=True)
-class ImageOfRow:
-    """VLMEvalKit stores a picture once, and other rows give that row's `index`."""
-
-    index: str
-
-
 class Form:
     """Reads the rows of one file, in order. A benchmark changes the parts in which it differs."""
 
@@ -60,14 +53,16 @@ class Form:
 
     def draft(self, row: Row) -> Draft:
         # First, since other rows may need this one's image even if the rest of it is bad.
-        images = self.images(row)
+        images, image_of = self.images(row), _image_of(row)
+        if not image_of and (index := row.get("index")) is not None:
+            self._images_by_index[str(index).strip()] = images
         text, in_chat = self._question(row)
         for role in self._chosen.keys() - {"question", "answer"}:
             row.require(role, self._names[role])
         gold_column = row.require("answer", self._names["answer"])
         gold = row.get(gold_column)
-        if len(text) > MAX_TEXT_LENGTH:
-            raise too_long(len(text))
+        if (length := len(text) + len(str(gold))) > MAX_TEXT_LENGTH:
+            raise too_long(length)
         text, options, gold = self.choices(row, without_instructions(text), gold)
         return Draft(
             text="\n".join(filter(None, [row.text(*self._names["context"]), text])),
@@ -75,36 +70,28 @@ class Form:
             gold=gold,
             images=self.attachments.read(in_chat) or images,
             rationale=self.rationale(row, gold_column) or None,
+            image_of=image_of,
         )
 
     def images(self, row: Row) -> tuple[ImageSource, ...]:
         cells = [row.take(name) for name in self._names["images"]]
         if "images" not in self._chosen:
-            numbered = takewhile(
-                lambda name: row.find([name]), (f"image_{n}" for n in range(1, 99))
-            )
-            cells.append([row.take(name) for name in numbered])
-            cells = [next((cell for cell in cells if cell is not None and cell != []), None)]
-        index = row.text("index")
-        if index and isinstance(cells[0], str | int) and _is_reference(str(cells[0])):
-            return (ImageOfRow(str(cells[0]).strip()),)  # type: ignore[return-value]
-        images = tuple(image for cell in cells for image in self.attachments.read(cell))
-        if index:
-            self._images_by_index[index] = images
-        return images
+            numbered = (f"image_{number}" for number in count(1))
+            cells.append([row.take(name) for name in takewhile(row.has, numbered)])
+            cells = [cell for cell in cells if cell is not None and cell != []][:1]
+        return tuple(image for cell in cells for image in self.attachments.read(cell))
 
-    def shared_images(self, images: tuple[ImageSource, ...]) -> tuple[ImageSource, ...]:
-        """Once every row has been read: the images that a reference stands for."""
-        reference: object = images[0] if images else None
-        if not isinstance(reference, ImageOfRow):
-            return images
-        if not (shared := self._images_by_index.get(reference.index)):
-            raise ValueError(f"its image is that of index {reference.index}, which has none")
-        return shared
+    def images_of(self, index: str) -> tuple[ImageSource, ...]:
+        """For a draft's `image_of`, once every row has been read."""
+        if not (images := self._images_by_index.get(index)):
+            raise ValueError(f"its image is that of index {index}, which has none")
+        return images
 
     def choices(self, row: Row, text: str, gold: object) -> tuple[str, tuple[str, ...], object]:
         """The question without its options, the options, and the gold answer to go with them."""
         cell = self._options_cell(row)
+        if isinstance(cell, str) and len(cell) > MAX_TEXT_LENGTH:
+            raise too_long(len(cell))
         letter = letter_in(unwrap(gold)) if isinstance(gold, str) else None
         if isinstance(cell, str) and (listed := split_options(cell)):
             cell = list(listed.values())
@@ -148,7 +135,7 @@ class Form:
         if (cell := row.get(*names)) is not None or "options" in self._chosen:
             return cell
         for prefix in ("", "option_", "choice_"):
-            columns = list(takewhile(lambda name: row.find([name]), (prefix + c for c in LETTERS)))
+            columns = list(takewhile(row.has, (prefix + c for c in LETTERS)))
             if len(columns) > 1:
                 return without_unused([row.get(name) for name in columns])
         return None
@@ -158,5 +145,9 @@ def too_long(length: int) -> ValueError:
     return ValueError(f"it has {length} characters of text, above the limit of {MAX_TEXT_LENGTH}")
 
 
-def _is_reference(cell: str) -> bool:
-    return len(cell) <= MAX_REFERENCE_LENGTH and not re.search(r"[./\\\[]", cell)
+def _image_of(row: Row) -> str | None:
+    if not (row.has("index") and isinstance(cell := row.get("image"), str | int)):
+        return None
+    # By VLMEvalKit's rule a longer cell is base64. One with a dot or a slash is a path.
+    match = re.fullmatch(rf"\s*([\w-]{{1,{MAX_REFERENCE_LENGTH}}})\s*", str(cell))
+    return match[1] if match else None

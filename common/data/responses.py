@@ -3,8 +3,9 @@
 import json
 from pathlib import Path
 
-from common.data.choices import parse_gold, parse_options
+from common.data.choices import letter_in, parse_gold, parse_options
 from common.data.question import Question
+from common.data.records import parse_json
 from common.errors import UserError
 
 FIELDS = ("response", "options", "gold", "question", "rationale")
@@ -21,7 +22,7 @@ def read_responses(path: Path) -> list[tuple[Question, str]]:
         if not line.strip():
             continue
         try:
-            rows.append(_parse(json.loads(line), f"{path.name}:{number}"))
+            rows.append(_parse(parse_json(line), f"{path.name}:{number}"))
         except json.JSONDecodeError as error:
             raise UserError(
                 f"{path}, line {number}, column {error.colno} is not JSON: {error.msg}. "
@@ -40,9 +41,9 @@ def _parse(row: object, place: str) -> tuple[Question, str]:
     for key in ("question", "rationale"):
         if not isinstance(row.get(key), str | None):
             raise ValueError(f"`{key}` must be text")
-    if "options" not in row:
-        raise ValueError("`options` is missing")
-    options, gold = parse_options(row["options"]), row.get("gold")
+    options, gold = parse_options(row.get("options")), row.get("gold")
+    if "options" not in row and (gold in (None, "") or letter_in(str(gold))):
+        raise ValueError("`options` is missing. For an open question, give []")
     # Beside `gold`, as in a run's rollouts, `answer` is the response's and not the right one.
     reserved = {*FIELDS, "answer"} if "gold" in row else FIELDS
     question = Question(

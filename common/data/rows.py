@@ -29,6 +29,8 @@ class Draft:
     rationale: str | None = None
     family: str | None = None
     """What variants of one problem share, so that they are held out together."""
+    image_of: str | None = None
+    """VLMEvalKit stores a picture once, and other rows give that row's `index`."""
 
 
 class Row:
@@ -39,9 +41,12 @@ class Row:
         self._names = {plain_name(name): name for name in fields}
         self._taken: set[str] = set()
 
+    def has(self, name: str) -> bool:
+        return self._look_up(name)[0]
+
     def find(self, names: Iterable[str]) -> str | None:
         """The first of these that the row has, even where its cell is empty."""
-        return next((name for name in names if self._look_up(name)[0]), None)
+        return next(filter(self.has, names), None)
 
     def get(self, *names: str) -> Any:
         """None for a cell that is missing or blank."""

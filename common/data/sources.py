@@ -12,16 +12,9 @@ from common.config.sections.dataset import DatasetConfig
 from common.data.attachments import Attachments
 from common.data.benchmarks import BENCHMARKS
 from common.data.entries import Entry, read_entries
+from common.data.files import SUFFIXES, read_records
 from common.data.forms import Form
-from common.data.records import (
-    ARROW_BATCH,
-    SUFFIXES,
-    Record,
-    arrow_records,
-    as_record,
-    parse_json,
-    read_records,
-)
+from common.data.records import ARROW_BATCH, Record, arrow_records, as_record, parse_json
 from common.errors import UserError
 
 SPLIT_FOLDERS = ("train", "validation", "val", "dev", "test", "testmini")
@@ -91,8 +84,12 @@ def _open_file(name: str, file: Path, config: DatasetConfig) -> Source:
     entries = _read_files(name, config, [file])
 
     def of_split(split: str) -> list[Entry]:
-        # A row that is too damaged to name its split might belong to any.
-        return [entry for entry in entries if entry.split in (split, "")]
+        # A row that names no split might belong to any, so each reports it.
+        return [
+            entry if entry.split else entry.refused("its `split` is empty")
+            for entry in entries
+            if entry.split in (split, "")
+        ]
 
     names = dict.fromkeys(entry.split for entry in entries if entry.split)
     return Source(str(file), {split: partial(of_split, split) for split in names}, entries)

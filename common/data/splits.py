@@ -26,6 +26,7 @@ class Part:
     config: DatasetConfig
     source: Source
     notes: list[str] = field(default_factory=list)
+    splits_read: set[str | None] = field(default_factory=set)
 
     @classmethod
     def open(cls, name: str, path: Path | None, config: DatasetConfig) -> "Part":
@@ -40,24 +41,23 @@ class Part:
 
     def main_split(self, trains: bool) -> str | None:
         """None stands for all the rows of a file."""
-        splits, is_file = self.source.splits, self.source.whole is not None
+        where, splits = self.source.where, self.source.splits
         if not splits:
             return None
         if self.config.split is not None:
-            return self._require(self.config.split, "dataset.split")
-        if trains and (self.config.name == "scs_mix" or "train" in splits):
-            return self._require("train", "dataset.split")
-        if (split := self.find(self.test_split)) is None:
-            if is_file and len(splits) > 1:
-                self.notes.append(
-                    f"{self.source.where} has the splits {self._listed()}, and all are read. "
-                    "dataset.split chooses one."
-                )
-                return None
-            split = self._require(next(iter(splits)) if len(splits) == 1 else self.test_split)
-        if split != self.test_split or trains:
-            wanted = "train" if trains else self.test_split
-            self.notes.append(f"{self.source.where} has no split {wanted}, so {split} is read.")
+            return self._require(self.config.split)
+        wanted = "train" if trains else self.test_split
+        if self.name == "file" and self.source.whole and len(splits) > 1:
+            split = wanted if wanted in splits else None
+            self.notes.append(
+                f"{where} has the splits {self._listed()}. Reading {split or 'them all'}; "
+                "dataset.split chooses."
+            )
+            return split
+        if self.find(wanted) or self.config.name == "scs_mix":
+            return self._require(wanted)
+        split = next(iter(splits)) if len(splits) == 1 else self._require(self.test_split)
+        self.notes.append(f"{where} has no split {wanted}, so {split} is read.")
         return split
 
     def validation(self, main_split: str | None) -> list[Entry] | None:
@@ -72,7 +72,14 @@ class Part:
         split = self._require(wanted, "dataset.validation_split")
         return None if split == main_split else self.read(split, beside_main=True)
 
+    def unused_test(self) -> list[Entry]:
+        """The rows of the test split, unless they have been read for training or validation."""
+        split = self.find(self.test_split)
+        is_unused = split is not None and not self.splits_read & {split, None}
+        return self.read(split, beside_main=True) if is_unused else []
+
     def read(self, split: str | None, beside_main: bool = False) -> list[Entry]:
+        self.splits_read.add(split)
         entries = self.source.whole or [] if split is None else self.source.splits[split]()
         if self.name == "shapes":
             return entries

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import IO
 
 from common.data.records import MAX_ROW_SIZE, Record
+from common.data.rows import plain_name
 from common.errors import UserError
 
 DELIMITERS = ",\t;|"
@@ -57,7 +58,8 @@ def _find_header(
             names = [cell.strip() for cell in cells]
             if not is_header(names):
                 continue
-            if twice := [name for name, count in Counter(names).items() if name and count > 1]:
+            counts = Counter(map(plain_name, names))
+            if twice := [name for name in names if name and counts[plain_name(name)] > 1]:
                 raise UserError(f"{file}, line {number} has two columns {twice[0]}. Rename one.")
             return number, delimiter, names
     raise UserError(

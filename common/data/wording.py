@@ -7,9 +7,8 @@ from typing import Any
 from common.data.records import parse_json
 
 _BARE_MARK = "<image>"
-_LEADING_MARKS = re.compile(r"\A(?:\s*+<image>)+")
-# One that opens or closes a line, outside any sentence.
-_LOOSE_MARK = re.compile(r"(?:^|(?<=[.?!:]))(?:[ \t]*+<image ?\d+>)++[ \t]*+$\n?", re.MULTILINE)
+# At the end of a line and outside any sentence.
+_LOOSE_MARKS = re.compile(r"(?:^|(?<=[.?!]))(?:\s*+<image ?\d+>){1,32}\s*+$")
 # How the sentences begin that other frameworks append. They would contradict our own prompt.
 _INSTRUCTION = re.compile(
     r"[ \t]?(?:You FIRST think about the reasoning|The reasoning process MUST BE enclosed"
@@ -63,20 +62,21 @@ def settle_marks(texts: list[str], images: int) -> list[str]:
     """For a question and its options. The images come first, so only references to them stay."""
     marks = sum(text.count(_BARE_MARK) for text in texts)
     if marks > images:
-        raise ValueError(
-            f"its text has {marks} {_BARE_MARK} marks, but the row has {images} images"
-        )
-    if marks:
-        leading = _LEADING_MARKS.match(texts[0])
-        numbers = count(1 + (leading[0].count(_BARE_MARK) if leading else 0))
-        texts = [_LEADING_MARKS.sub("", texts[0]), *texts[1:]]
-        texts = [re.sub(_BARE_MARK, lambda _: f"<image {next(numbers)}>", text) for text in texts]
-    question = texts[0]
+        raise ValueError(f"its text has {marks} {_BARE_MARK} marks, but it has {images} images")
+    question, *options = texts
+    if marks and _BARE_MARK not in "".join([inner := _without_outer_marks(question), *options]):
+        return [inner, *options]
+    numbers = count(1)
+    question, *options = (
+        re.sub(_BARE_MARK, lambda _: f"<image {next(numbers)}>", t) for t in texts
+    )
     if images == 1 and "<image" in question:
-        question = _LOOSE_MARK.sub(lambda mark: _line_break_of(mark, texts[0]), question)
-    return [question.strip(), *texts[1:]]
+        lines = [(line, _LOOSE_MARKS.sub("", line)) for line in question.split("\n")]
+        question = "\n".join(kept for line, kept in lines if kept or not line)
+    return [question.strip(), *options]
 
 
-def _line_break_of(mark: re.Match[str], text: str) -> str:
-    is_whole_line = mark.start() == 0 or text[mark.start() - 1] == "\n"
-    return "" if is_whole_line else "\n"
+def _without_outer_marks(text: str) -> str:
+    while (inner := text.strip().removeprefix(_BARE_MARK).removesuffix(_BARE_MARK)) != text:
+        text = inner
+    return text

@@ -1,9 +1,9 @@
 """Where the questions come from."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, PositiveInt
 
@@ -87,6 +87,20 @@ def dataset_problems(dataset: DatasetConfig) -> Iterator[str]:
         yield "dataset=file needs dataset.path=FILE: JSON, JSONL, Parquet, CSV or TSV."
     else:
         yield from _path_problems(dataset)
+
+
+def compared_dataset(name: Any, path: str | None, trained: DatasetConfig) -> DatasetConfig:
+    """An entry of `task.against`. Another file is read as the one that is trained on."""
+    plain = DatasetConfig(name, path, None, None, None, open_questions=True)
+    if name != "file":
+        return plain
+    return replace(plain, columns=trained.columns, gold_numbers=trained.gold_numbers)
+
+
+def against_problems(against: Mapping[Any, str | None]) -> Iterator[str]:
+    for name, path in against.items():
+        if not Path(path).expanduser().exists() if path else name == "file":
+            yield f"task.against.{name}={path} is not a folder or a file. Give a local copy."
 
 
 def _path_problems(dataset: DatasetConfig) -> Iterator[str]:

@@ -1,13 +1,14 @@
 """The settings of the tasks."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt
 
 from common.config.sections.base import Section, Text
+from common.config.sections.dataset import BenchmarkName
 
 Ratio = Annotated[float, Field(ge=0, le=1)]
 
@@ -24,6 +25,8 @@ class TaskConfig(Section):
     """Each task's file in conf/task/ lists the keys that it reads."""
 
     name: Literal["train", "eval", "score", "check", "probe", "audit", "report"]
+    # check
+    against: dict[Literal["file", BenchmarkName], Text | None] = field(default_factory=dict)
     # eval
     rotate_options: bool = False
     # probe

@@ -1,0 +1,92 @@
+"""The rows of a JSON, JSON lines, Parquet, CSV or TSV file."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+from common.data.records import (
+    ARROW_BATCH,
+    MAX_ROW_SIZE,
+    TOO_LARGE,
+    Record,
+    arrow_records,
+    as_record,
+    parse_json,
+)
+from common.data.tables import read_table
+from common.errors import UserError
+
+SUFFIXES = (".json", ".jsonl", ".ndjson", ".parquet", ".csv", ".tsv")
+
+
+def read_records(file: Path, is_header: Callable[[Sequence[str]], bool]) -> Iterator[Record]:
+    suffix = file.suffix.lower()
+    if suffix not in SUFFIXES:
+        raise UserError(f"{file} is not in a format that can be read. Use {', '.join(SUFFIXES)}.")
+    try:
+        if suffix == ".parquet":
+            yield from _read_parquet(file)
+            return
+        with file.open(encoding="utf-8-sig") as text:
+            if suffix in (".csv", ".tsv"):
+                yield from read_table(text, file, is_header)
+            elif suffix == ".json":
+                yield from _read_document(text, file)
+            else:
+                yield from _read_lines(text, file)
+    except UnicodeDecodeError as error:
+        raise UserError(f"{file} is not UTF-8 text ({error}). Save it as UTF-8.") from None
+    except OSError as error:
+        raise UserError(f"{file} cannot be read: {error}") from error
+
+
+def _read_lines(text: IO[str], file: Path) -> Iterator[Record]:
+    for number, line in enumerate(iter(partial(text.readline, MAX_ROW_SIZE), ""), start=1):
+        place = f"{file}, line {number}"
+        if len(line) == MAX_ROW_SIZE and not line.endswith("\n"):
+            while line and not line.endswith("\n"):
+                line = text.readline(MAX_ROW_SIZE)
+            yield Record(place, fault=TOO_LARGE)
+        # Files that were joined with `cat` have a byte-order mark in the middle.
+        elif line := line.lstrip("\ufeff").rstrip():
+            try:
+                yield as_record(place, parse_json(line))
+            except json.JSONDecodeError as error:
+                yield Record(place, fault=f"it is not JSON at column {error.colno}: {error.msg}")
+            except (ValueError, RecursionError) as error:
+                yield Record(place, fault=f"it cannot be read as JSON: {error}")
+
+
+def _read_document(text: IO[str], file: Path) -> Iterator[Record]:
+    content = text.read()
+    try:
+        rows = parse_json(content)
+    except (ValueError, RecursionError) as error:
+        # `datasets` and pandas write JSON lines under the name .json.
+        if str(error).startswith("Extra data") and re.match(r"\s*\{.*\}\s*\n", content):
+            text.seek(0)
+            yield from _read_lines(text, file)
+            return
+        raise UserError(f"{file} is not JSON: {error}.") from None
+    if isinstance(rows, dict):
+        if rows and all(isinstance(row, dict) for row in rows.values()):
+            yield from (as_record(f"{file}, key {key}", row, key) for key, row in rows.items())
+            return
+        rows = rows["data"] if isinstance(rows.get("data"), list) else [rows]
+    if not isinstance(rows, list):
+        raise UserError(f"{file} must hold a list of objects, one for each question.")
+    yield from (as_record(f"{file}, row {n}", row) for n, row in enumerate(rows, start=1))
+
+
+def _read_parquet(file: Path) -> Iterator[Record]:
+    import pyarrow.parquet
+
+    try:
+        # Without a buffer size, a row group's images are all read at once.
+        with pyarrow.parquet.ParquetFile(file, buffer_size=2**20, pre_buffer=False) as table:
+            yield from arrow_records(table.iter_batches(ARROW_BATCH, use_threads=False), file)
+    except pyarrow.ArrowException as error:
+        raise UserError(f"{file} is not a whole Parquet file: {error}") from error

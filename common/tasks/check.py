@@ -1,0 +1,118 @@
+"""`task=check`: what a run would train on and leave out. It loads no weights."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from common.config.schema import Config
+from common.config.sections.dataset import compared_dataset
+from common.data.datasets import Dataset, divide, load_evaluation, open_parts
+from common.data.overlap import find_overlap
+from common.data.question import Question
+from common.data.splits import Part
+from common.tracking.console import say, warn
+from common.tracking.files import write_jsonl
+from common.tracking.run_folder import open_run_folder
+
+OVERLAPS_SHOWN = 3
+
+
+def run(config: Config) -> None:
+    parts = list(open_parts(config.dataset))
+    dataset = divide(parts, config.dataset, None if config.train.eval_every else 0)
+    evaluation = list(_evaluation_questions(config, parts))
+    # These import transformers, which takes seconds that a file that is refused should not cost.
+    from common.data.screening import find_objections, report_skipped, try_questions, write_skipped
+    from common.models.loading import load_codec, model_source, quieten_libraries
+
+    quieten_libraries()
+    with open_run_folder(config) as folder:
+        with model_source(config.model.name, config.seed) as source:
+            codec = load_codec(source, config.model, config.prompt)
+        dataset, lengths = try_questions(dataset, codec, config.rollout.max_prompt_tokens)
+        overlap = [
+            {"id": other.id, "place": other.place, "train_id": own.id, "train_place": own.place}
+            for other, own in find_overlap(dataset.train, dataset.validation + evaluation)
+        ]
+        summary = _summarize(dataset, sorted(lengths.values()))
+        summary |= {"compared": len(dataset.validation) + len(evaluation), "overlap": len(overlap)}
+        folder.write_setup(config)
+        write_jsonl(folder.path / "questions.jsonl", _lines(dataset, lengths))
+        write_skipped(dataset.skipped, folder.path)
+        write_jsonl(folder.path / "overlap.jsonl", overlap)
+        folder.write_summary(summary)
+    say(_describe(summary, config))
+    for pair in overlap[:OVERLAPS_SHOWN]:
+        say(f"  {pair['id']} repeats {pair['train_id']}")
+    report_skipped(dataset)
+    for objection in find_objections(dataset, config.dataset.max_skipped):
+        warn(f"A run would stop here. {objection}")
+    say(f"questions.jsonl, skipped.jsonl and overlap.jsonl are in {folder.path.resolve()}")
+
+
+def _evaluation_questions(config: Config, parts: Sequence[Part]) -> Iterator[Question]:
+    for part in parts:
+        yield from (entry.item for entry in part.unused_test() if isinstance(entry.item, Question))
+    for name, path in config.task.against.items():
+        for question in load_evaluation(compared_dataset(name, path, config.dataset)).questions:
+            yield replace(question, id=f"{path}:{question.id}") if name == "file" else question
+
+
+def _lines(dataset: Dataset, lengths: Mapping[str, int]) -> Iterator[dict[str, object]]:
+    """The rows of `dataset.split`, and so not those of a validation split beside it."""
+    for question in dataset.questions:
+        if (kind := dataset.validating.get(question.id)) != "validation":
+            yield {
+                "id": question.id,
+                "question": question.text,
+                "options": question.options,
+                "gold": question.gold,
+                "images": len(question.images),
+                "rationale": question.rationale,
+                "dataset": question.source,
+                "held_out": kind == "held_out",
+                "prompt_tokens": lengths[question.id],
+            }
+
+
+def _summarize(dataset: Dataset, lengths: Sequence[int]) -> dict[str, Any]:
+    train = dataset.train
+    letters = Counter(str(question.gold) for question in train if question.options)
+    shares = {"shortest": 0.0, "median": 0.5, "p95": 0.95, "longest": 1.0} if lengths else {}
+    return {
+        "train": len(train),
+        "train_by_dataset": dict(Counter(question.source for question in train)),
+        "validation": len(dataset.validation),
+        "held_out": sum(dataset.validating[q.id] == "held_out" for q in dataset.validation),
+        "open": sum(not question.options for question in train),
+        "with_images": sum(bool(question.images) for question in train),
+        "with_rationale": sum(bool(question.rationale) for question in train),
+        "skipped": len(dataset.skipped),
+        "bad": sum(row.is_bad for row in dataset.skipped),
+        "prompt_tokens": {k: lengths[round(at * (len(lengths) - 1))] for k, at in shares.items()},
+        "gold_letters": dict(sorted(letters.items())),
+    }
+
+
+def _describe(summary: Mapping[str, Any], config: Config) -> str:
+    def listed(counts: Mapping[str, object]) -> str:
+        return ", ".join(f"{name} {count}" for name, count in counts.items()) or "none"
+
+    letters = summary["gold_letters"]
+    spread = {letter: f"{count / sum(letters.values()):.0%}" for letter, count in letters.items()}
+    kinds = {
+        key.replace("_", " "): summary[key] for key in ("open", "with_images", "with_rationale")
+    }
+    rows = {
+        "To train on": f"{summary['train']} ({listed(summary['train_by_dataset'])})",
+        "  of which": listed(kinds),
+        "For validation": f"{summary['validation']}, of which {summary['held_out']} are held out",
+        "Skipped": f"{summary['skipped']}, of which {summary['bad']} are bad rows",
+        "Prompt tokens": f"{listed(summary['prompt_tokens'])}; "
+        f"{config.model.name} is allowed {config.rollout.max_prompt_tokens}",
+        "Gold letters": listed(spread),
+        "Overlap": f"{summary['overlap']} of {summary['compared']} validation and test questions "
+        "are also trained on",
+    }
+    return "\n".join(f"{name:<16}{value}" for name, value in rows.items())
