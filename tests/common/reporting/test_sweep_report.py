@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 import pytest
 
 from common.reporting.sweep_report import write_sweep_report
-from tests.browser import chromium, open_page
+from tests.browser import open_page
 from tests.common.reporting.sweep_folders import SLEEP, UNFINISHED, read_csv, write_sweep
 
 RESULTS = {
@@ -14,12 +14,6 @@ RESULTS = {
     "both": [UNFINISHED] * 3,
 }
 SCRIPT = "<script>alert(1)</script>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 def cells(page):
