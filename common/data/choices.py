@@ -119,8 +119,8 @@ def _named_by(gold: str, options: tuple[str, ...]) -> set[str]:
         named.add(letter)
     if (match := _LABELLED.fullmatch(gold)) and texts.get(match[1]) == match[2]:
         named.add(match[1])
-    folded = gold.casefold()
-    return named or {letter for letter, text in texts.items() if unwrap(text).casefold() == folded}
+    words = gold.casefold().split()
+    return named or {key for key, text in texts.items() if unwrap(text).casefold().split() == words}
 
 
 def letter_in(gold: str) -> str | None:

@@ -126,6 +126,9 @@ def _finish(
     length = sum(map(len, texts)) + len(draft.rationale or "") + len(str(draft.gold))
     if length > MAX_TEXT_LENGTH:
         raise too_long(length)
+    if name == "file":
+        # Text that was pasted from a web page or a word processor has no-break spaces.
+        texts = [text.replace("\xa0", " ") for text in texts]
     text, *options = settle_marks(texts, len(images))
     if not text and not (images and draft.text):
         raise ValueError("its question is empty")

@@ -33,7 +33,7 @@ def read_records(file: Path, is_header: Callable[[Sequence[str]], bool]) -> Iter
         with file.open(encoding="utf-8-sig") as text:
             if suffix in (".csv", ".tsv"):
                 yield from read_table(text, file, is_header)
-            elif suffix == ".json":
+            elif suffix == ".json" or _opens_a_list(text):
                 yield from _read_document(text, file)
             else:
                 yield from _read_lines(text, file)
@@ -41,6 +41,12 @@ def read_records(file: Path, is_header: Callable[[Sequence[str]], bool]) -> Iter
         raise UserError(f"{file} is not UTF-8 text ({error}). Save it as UTF-8.") from None
     except OSError as error:
         raise UserError(f"{file} cannot be read: {error}") from error
+
+
+def _opens_a_list(text: IO[str]) -> bool:
+    start = text.read(100)
+    text.seek(0)
+    return bool(re.match(r"\s*\[\s*\{", start))
 
 
 def _read_lines(text: IO[str], file: Path) -> Iterator[Record]:

@@ -33,6 +33,8 @@ SAVED = {
     "keyed.json": {str(n): row for n, row in enumerate(ROWS, start=1)},
     "wrapped.json": {"version": 1, "data": ROWS},
     "lines.json": LINES,
+    "list.jsonl": json.dumps(ROWS, indent=1),
+    "pasted.csv": CSV.replace(" ", "\xa0"),
     "numbers.jsonl": LINES.replace('"1.50"', "1.50").replace('"0.50"', "0.50"),
     "windows.jsonl": ("\n" + LINES + "\n").replace("\n", "\r\n").encode("utf-8-sig"),
     "clean.csv": CSV,
