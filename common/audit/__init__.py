@@ -1,0 +1,1 @@
+"""A person reads right answers, and marks those whose reasoning is unsound."""

@@ -1,0 +1,51 @@
+"""The images of the drawn questions, from the dataset that was evaluated."""
+
+import io
+from collections.abc import Sequence
+
+from common.audit.sample import Evaluation, Prediction
+from common.config.sections.dataset import dataset_problems
+from common.data.datasets import load_evaluation
+from common.data.images import IMAGE_ERRORS, ImageSource, load_image
+from common.data.question import Question
+from common.errors import UserError
+from common.reporting.pages import data_uri
+from common.tracking.console import progress
+
+# What a model is shown by default. Labels in a diagram must stay legible.
+MAX_PIXELS = 640 * 28 * 28
+
+
+def load_pictures(evaluation: Evaluation, drawn: Sequence[Prediction]) -> dict[str, list[str]]:
+    """By the id of the response. A missing image is an error, since it would falsify a mark."""
+
+    def refusal(cause: str) -> UserError:
+        return UserError(
+            f"The images of {evaluation.folder} come from its dataset, and {cause}\n"
+            "Run this in the directory where task=eval ran, or set the path of the same data "
+            f"under `dataset` in {evaluation.folder / 'config.yaml'}."
+        )
+
+    if problem := next(dataset_problems(evaluation.config.dataset), None):
+        raise refusal(problem)
+    questions: dict[object, Question] = {
+        (question.source, question.id, question.text, question.options, question.gold): question
+        for question in load_evaluation(evaluation.config.dataset).questions
+    }
+    pictures = {}
+    with progress("images", len(drawn), transient=True) as bar:
+        for prediction in drawn:
+            if (question := questions.get(prediction.asked)) is None:
+                raise refusal(f"{prediction.question_id} has changed there, or is gone.")
+            try:
+                pictures[prediction.id] = [_embed(image) for image in question.images]
+            except IMAGE_ERRORS as error:
+                raise refusal(f"an image of {question.id} cannot be read: {error}") from None
+            bar.update()
+    return pictures
+
+
+def _embed(source: ImageSource) -> str:
+    encoded = io.BytesIO()
+    load_image(source, MAX_PIXELS).save(encoded, "WEBP", quality=85)
+    return data_uri("image/webp", encoded.getvalue())
