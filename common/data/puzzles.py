@@ -22,6 +22,10 @@ class Puzzle:
     text: str
     rationale: str
     """It never names the letter, which would settle SCS's resamples before they start."""
+    plan: str
+    """A sentence that may open the rationale."""
+    check: str
+    """A sentence that may close it."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,13 @@ class Kind:
 
 def _colour(rng: Random, answer: str) -> Puzzle:
     scene = _scatter(rng, [(answer, rng.choice(SHAPES)) for _ in range(rng.randint(2, 4))])
-    return Puzzle(scene, "What colour are the shapes?", f"Every shape is {answer}.")
+    return Puzzle(
+        scene,
+        "What colour are the shapes?",
+        f"Every shape is {answer}.",
+        plan="First I will name the colour of each shape.",
+        check=f"Let me check: all {len(scene)} shapes are {answer}.",
+    )
 
 
 def _sum(rng: Random, answer: str) -> Puzzle:
@@ -45,6 +55,8 @@ def _sum(rng: Random, answer: str) -> Puzzle:
         f"How many shapes are {first} or {second}?",
         f"{_count(firsts, f'{first} shape')} {_count(seconds, f'{second} shape')} "
         f"Together that is {firsts} + {seconds} = {answer}.",
+        plan=f"First I will count the {first} and {second} shapes.",
+        check=f"Let me check by subtracting: {answer} - {seconds} = {firsts}.",
     )
 
 
@@ -58,6 +70,8 @@ def _difference(rng: Random, answer: str) -> Puzzle:
         f"How many more {first}s than {second}s are there?",
         f"{_count(firsts, first)} {_count(seconds, second)} "
         f"The difference is {firsts} - {seconds} = {answer}.",
+        plan=f"First I will count the {first}s and {second}s.",
+        check=f"Let me check by adding: {answer} + {seconds} = {firsts}.",
     )
 
 
@@ -76,6 +90,8 @@ def _neighbour(rng: Random, answer: str) -> Puzzle:
         f"What colour is the other shape in the row of the {anchor}?",
         f"The {anchor} is in the {ROWS[row]} row. The other shape in that row is a {target}. "
         f"That {target} is {answer}.",
+        plan=f"First I will locate the {anchor}.",
+        check=f"Let me check: the {ROWS[row]} row has a {answer} {target}.",
     )
 
 

@@ -6,7 +6,7 @@ from functools import partial
 from random import Random
 from string import ascii_uppercase as LETTERS
 
-from common.config.sections.dataset import DatasetConfig, ShapesKind
+from common.config.sections.dataset import DatasetConfig, ShapesKind, ShapesPatterns
 from common.data.puzzles import KINDS
 from common.data.question import Question
 from common.data.scenes import Scene, draw_scene
@@ -20,6 +20,7 @@ def shapes_question(
     number: int,
     kinds: Sequence[ShapesKind] = DatasetConfig.kinds,
     shuffle_options: bool = True,
+    patterns: ShapesPatterns = DatasetConfig.patterns,
 ) -> Question:
     rng = Random(derive_seed("shapes", split, number))
     kind_name = rng.choice(kinds)
@@ -30,13 +31,16 @@ def shapes_question(
     puzzle = kind.build(rng, options[gold])
     while _split_of(puzzle.scene) != split:
         puzzle = kind.build(rng, options[gold])
+    # Drawn last, so that the shares change no picture.
+    plan = [puzzle.plan] * (rng.random() < patterns.plan)
+    check = [puzzle.check] * (rng.random() < patterns.verify)
     return Question(
         id=f"shapes/{split}/{number}",
         text=puzzle.text,
         options=tuple(options),
         gold=LETTERS[gold],
         images=(partial(draw_scene, puzzle.scene),),
-        rationale=puzzle.rationale,
+        rationale=" ".join([*plan, puzzle.rationale, *check]),
         columns={"kind": kind_name, "scene": [asdict(item) for item in puzzle.scene]},
         source="shapes",
     )
@@ -44,7 +48,10 @@ def shapes_question(
 
 def read_shapes(config: DatasetConfig, split: str) -> list[Question]:
     size = config.size if split == "train" else HELD_OUT_SIZE
-    return [shapes_question(split, n, config.kinds, config.shuffle_options) for n in range(size)]
+    return [
+        shapes_question(split, number, config.kinds, config.shuffle_options, config.patterns)
+        for number in range(size)
+    ]
 
 
 def _split_of(scene: Scene) -> str:

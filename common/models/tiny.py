@@ -39,6 +39,7 @@ WORDS = """
     What How many more than are is there or in of that a other colour shape shapes row I count
     Every Together The That difference red green blue yellow circle circles square squares
     triangle triangles top middle bottom 0 1 2 3 4 5 + - =
+    First will name each locate Let me check all has adding subtracting
 """
 
 

@@ -20,10 +20,11 @@ def warm_start(policy: Policy, config: Config) -> None:
     schedule = Schedule(settings.steps, settings.lr, size, size, config.seed)
     # Consecutive questions have balanced letters, and these lie beyond any that RL will ask.
     first = int(seeded_rng(config.seed, "warm start").integers(10**9, 10**12))
+    kinds, patterns = config.dataset.kinds, config.dataset.patterns
     with progress("warm start", settings.steps) as bar:
         for step in range(1, settings.steps + 1):
             numbers = range(first + step * size, first + (step + 1) * size)
-            questions = [shapes_question("train", n, config.dataset.kinds) for n in numbers]
+            questions = [shapes_question("train", n, kinds, patterns=patterns) for n in numbers]
             metrics = imitate(learner, questions, schedule.updates(step, size))
             bar.set_postfix(loss=f"{metrics['loss']:.3f}", refresh=False)
             bar.update()

@@ -8,3 +8,7 @@ max_skipped: 0.05
 size: 2000
 kinds: [sum, difference, neighbour]
 shuffle_options: true
+# The share of the rationales that open with a plan, and that close with a check.
+patterns:
+  plan: 0.0
+  verify: 0.0

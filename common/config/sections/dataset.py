@@ -17,7 +17,7 @@ BenchmarkName = Literal[
 MIXES = ("scs_mix", "benchmarks")
 # The keys that one dataset alone reads.
 _OWN_KEYS = {
-    "shapes": ("size", "kinds", "shuffle_options"),
+    "shapes": ("size", "kinds", "shuffle_options", "patterns"),
     "file": ("columns", "gold_numbers", "validation_path"),
 }
 
@@ -33,6 +33,14 @@ class ColumnsConfig(Section):
     rationale: Text | None = None
     context: Text | None = None
     id: Text | None = None
+
+
+@dataclass(frozen=True)
+class ShapesPatterns(Section):
+    """The share of the rationales that show each pattern."""
+
+    plan: Annotated[float, Field(ge=0, le=1)] = 0.0
+    verify: Annotated[float, Field(ge=0, le=1)] = 0.0
 
 
 @dataclass(frozen=True)
@@ -61,6 +69,7 @@ class DatasetConfig(Section):
         "neighbour",
     )
     shuffle_options: bool = True
+    patterns: ShapesPatterns = ShapesPatterns()
 
     @property
     def parts(self) -> dict[str, Path | None]:

@@ -3,6 +3,7 @@ from collections import Counter
 
 import pytest
 
+from common.config.sections.dataset import ShapesPatterns
 from common.data.puzzles import KINDS
 from common.data.scenes import CELL_PIXELS, COLOURS, ROWS
 from common.data.shapes import shapes_question
@@ -53,6 +54,34 @@ def test_answers_and_rationales_are_true_of_the_pixels(kind):
         for shape, row in re.findall(r"The (\w+) is in the (\w+) row", asked.rationale):
             assert [item[0] for item in items if shape in item] == [ROWS.index(row)]
         assert not re.search(r"\b[A-D]\b", asked.rationale)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_plan_and_a_true_check_surround_the_same_rationale(kind):
+    for number in range(60):
+        plain = shapes_question("train", number, [kind])
+        asked = shapes_question("train", number, [kind], patterns=ShapesPatterns(1, 1))
+        assert (asked.text, asked.gold, asked.columns) == (plain.text, plain.gold, plain.columns)
+        plan, check = asked.rationale.split(f" {plain.rationale} ")
+        assert plan.startswith("First I will ") and check.startswith("Let me check")
+        items = read_picture(asked.images[0]())
+        if found := re.search(r"all (\d) shapes are (\w+)", check):
+            assert [item[1] for item in items] == [found[2]] * int(found[1])
+        elif found := re.search(r"the (\w+) row has a (\w+) (\w+)", check):
+            assert (ROWS.index(found[1]), found[2], found[3]) in items
+        else:
+            left, sign, right, result = re.search(r"(\d) (.) (\d) = (\d)", check).groups()
+            assert left == solve(asked.text, items)
+            assert [result, right] == re.findall(r"I count (\d)", asked.rationale)
+            assert int(left) + int(sign + right) == int(result)
+
+
+def test_each_pattern_shows_in_its_own_share_of_the_rationales():
+    patterns = ShapesPatterns(plan=0.5, verify=0.2)
+    texts = [shapes_question("train", n, patterns=patterns).rationale for n in range(1000)]
+    shown = Counter(("First" in text, "check" in text) for text in texts)
+    expected = {(False, False): 400, (True, False): 400, (False, True): 100, (True, True): 100}
+    assert shown == pytest.approx(expected, abs=40)
 
 
 def test_letters_are_balanced_and_no_answer_is_favoured():

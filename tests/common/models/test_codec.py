@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from common.config.load import compose_config
 from common.data.datasets import Dataset
 from common.data.screening import try_questions
+from common.config.sections.dataset import ShapesPatterns
+from common.data.puzzles import KINDS
 from common.data.shapes import shapes_question
 from common.models.loading import load_codec
 from common.models.packing import Tree
@@ -73,9 +75,12 @@ def test_tiny_spells_any_text(codec, text):
 
 
 def test_tiny_has_a_token_for_each_word_of_shapes(codec):
+    longest = compose_config(["model=tiny"]).rollout.max_new_tokens
     for number in range(100):
-        text = demonstration(shapes_question("train", number))
-        assert len(codec.encode(text)) == len(text.split()) + text.count(".") + 5
+        asked = shapes_question("train", number, list(KINDS), patterns=ShapesPatterns(1, 1))
+        text = demonstration(asked)
+        tokens = len(text.split()) + text.count(".") + text.count(":") + 5
+        assert len(codec.encode(text)) == tokens <= longest
 
 
 def test_only_a_closing_stop_token_is_hidden(codec):
