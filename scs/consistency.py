@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from common.data.question import Question
 from common.grading.answer import names_answer, read_answer
 from common.models.prompt import Prompt, TokenIds
 from common.rewards.term import Judgement, StepContext
@@ -78,14 +79,14 @@ class Consistency:
         return draw_view(prompt, derive_seed(seed, trial.group.question.id, owner, number, "noise"))
 
 
-def count_distinct(answers: Sequence[str | None]) -> int:
+def count_distinct(answers: Sequence[str | None], question: Question) -> int:
     """Each unreadable continuation is an answer of its own, or nonsense would earn the most."""
-    return len(set(answers) - {None}) + answers.count(None)
+    return question.count_answers(answers) + answers.count(None)
 
 
 def _judge(trial: _Trial, kept_text: str) -> Judgement:
     answers = trial.answers
-    distinct = count_distinct(answers)
+    distinct = count_distinct(answers, trial.group.question)
     details = {
         "kept_tokens": len(trial.kept),
         "kept_chars": len(kept_text),

@@ -1,10 +1,11 @@
 """A question, whatever its source."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from string import ascii_uppercase as LETTERS
 
 from common.data.images import ImageSource
+from common.grading.equivalence import count_different, matches_gold
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,14 @@ class Question:
     """The file and the row that it was read from."""
 
     def is_right(self, answer: str | None) -> bool:
-        return answer is not None and answer == self.gold
+        if answer is None or self.gold is None:
+            return False
+        return answer == self.gold if self.options else matches_gold(self.gold, answer)
+
+    def count_answers(self, answers: Iterable[str | None]) -> int:
+        """How many different answers were stated. Equivalent ones to an open question are one."""
+        stated = [answer for answer in answers if answer is not None]
+        return len(set(stated)) if self.options else count_different(stated)
 
 
 @dataclass(frozen=True)

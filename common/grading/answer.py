@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from string import ascii_uppercase
 
 from common.grading.notation import simplify
+from common.grading.open_answer import open_statements, read_open_block, read_open_prose, spelling
 from common.grading.options import index_options
 from common.grading.prose import read_block, read_prose
 from common.grading.statements import Statement, find_statements
@@ -15,7 +16,7 @@ from common.grading.tags import (
     answer_blocks,
     without_reasoning,
 )
-from common.grading.unannounced import opens_with_answer, unannounced_letter
+from common.grading.unannounced import Answer, opens_with_answer, unannounced_letter
 
 # Each different block costs a full reading, so their number bounds the time.
 MAX_DIFFERENT_BLOCKS = 2
@@ -23,13 +24,11 @@ _TEMPLATE_ECHO = re.compile(r"<answer>\s{0,4}ANSWER\s{0,4}</answer>")
 
 
 def read_answer(response: str, options: Sequence[str]) -> str | None:
-    """The letter of the option that the response states as its answer, or None."""
-    if not options:
-        return None
+    """The letter of the option that the response states, or without options its answer's text."""
     response = _TEMPLATE_ECHO.sub("\n", response)
     blocks = answer_blocks(response)
     if not any(block.is_final for block in blocks):
-        answer = read_prose(without_reasoning(response), index_options(tuple(options)))
+        answer = _read_prose(without_reasoning(response), options)
         return answer.letter if answer else None
 
     contents = {block.content for block in blocks if block.content}
@@ -41,7 +40,7 @@ def read_answer(response: str, options: Sequence[str]) -> str | None:
     stated = final | {letter for letter in letters.values() if letter}
     after = "\n".join(ANSWER_BLOCK.split(without_reasoning(response))[1:])
     stated |= {statement.letter for statement in _statements(after, options)}
-    return final.pop() if len(final) == len(stated) == 1 else None
+    return min(final, key=str) if final and len(set(map(spelling, stated))) == 1 else None
 
 
 def answer_start(response: str, options: Sequence[str]) -> int | None:
@@ -51,32 +50,45 @@ def answer_start(response: str, options: Sequence[str]) -> int | None:
     if tag := ANSWER_TAG.search(response):
         prose = prose[: tag.start()]
         starts = [tag.start(), *(statement.start for statement in _statements(prose, options))]
-    if options and prose.strip() and (answer := read_prose(prose, index_options(tuple(options)))):
+    if prose.strip() and (answer := _read_prose(prose, options)):
         starts.append(answer.start)
     return min(starts, default=None)
 
 
 def names_answer(text: str, options: Sequence[str]) -> bool:
     """Whether a partial response already states an answer, in its reasoning or after it."""
-    if not options:
-        return False
     prose = simplify(THINK_TAG.sub("\n", text))
+    if _statements(prose, options):
+        return True
+    if not options:
+        # The first words of any response would pass for an answer that stands alone.
+        return bool(ANSWER_TAG.search(text)) and read_answer(text, options) is not None
     indexed = index_options(tuple(options))
     return (
-        bool(_statements(prose, options))
-        or opens_with_answer(prose, indexed)
+        opens_with_answer(prose, indexed)
         or unannounced_letter(prose, indexed) is not None
         or read_answer(text, options) is not None
     )
 
 
 def _statements(text: str, options: Sequence[str]) -> list[Statement]:
-    """The statements that name an option."""
-    found = find_statements(simplify(text), index_options(tuple(options))) if text.strip() else []
+    """The statements that name an answer."""
+    if not text.strip():
+        return []
+    text = simplify(text)
+    found = (
+        find_statements(text, index_options(tuple(options))) if options else open_statements(text)
+    )
     return [statement for statement in found if statement.letter]
 
 
+def _read_prose(text: str, options: Sequence[str]) -> Answer | None:
+    return read_prose(text, index_options(tuple(options))) if options else read_open_prose(text)
+
+
 def _read_block(content: str, options: Sequence[str]) -> str | None:
+    if not options:
+        return read_open_block(content)
     if len(content) == 1 and content in ascii_uppercase[: len(options)]:
         return content
     return read_block(content, index_options(tuple(options)))

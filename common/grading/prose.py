@@ -50,8 +50,8 @@ def read_block(content: str, options: Options) -> str | None:
 def _decide(
     text: str, options: Options, statements: list[Statement], *, is_answer_block: bool
 ) -> Answer | None:
-    standing = _not_withdrawn(text, statements)
-    if standing and _RETRACTION.match(text, standing[-1].start):
+    standing = not_withdrawn(text, statements)
+    if standing and is_retracted(text, standing[-1]):
         return None
     strongest = max((statement.strength for statement in standing), default=None)
     letters = {statement.letter for statement in standing if statement.strength == strongest}
@@ -73,7 +73,11 @@ def _decide(
     return Answer(min(starts), letter)
 
 
-def _not_withdrawn(text: str, statements: list[Statement]) -> list[Statement]:
+def is_retracted(text: str, statement: Statement) -> bool:
+    return bool(_RETRACTION.match(text, statement.start))
+
+
+def not_withdrawn(text: str, statements: list[Statement]) -> list[Statement]:
     """The statements from the last self-correction, or the first "final answer", onwards."""
     first = next(
         (index for index, one in enumerate(statements) if _CALLED_FINAL.match(text, one.start)), 0

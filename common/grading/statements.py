@@ -32,7 +32,7 @@ _PRAISE = (
 _IS = r"(?:is|(?:would|should|must|will|(?:has|seems|appears) to) (?:\w{1,9} )??be|remains)\b"
 _LAST_LETTER = r"[*$( ]{1,5}(?-i:[A-Z])[*$) ]{0,5}(?:[.!](?!\w)|\n|\Z)"
 
-_BOX = re.compile(r"\\(?:boxed|fbox)(?![a-z])")
+BOX = re.compile(r"\\(?:boxed|fbox)(?![a-z])")
 _ANNOUNCEMENT = re.compile(
     rf"\b(?:answer(?: choice| option| letter)?|{_PRAISE} (?:option|choice|letter))\b"
     rf"(?:[*_\"' }}]{{0,4}}(?:[:=\r\n]|- )|(?:,? (?:here|therefore|then),?)?[* ]{{1,3}}{_IS}"
@@ -104,9 +104,9 @@ def to_statement(start: int, choice: Choice, strength: Strength) -> Statement:
 
 
 def _boxes(text: str, options: Options) -> Iterator[Statement]:
-    for box in find_cues(_BOX, text):
+    for box in find_cues(BOX, text):
         window = window_at(text, box.end())
-        content = tokenize(_braced(window))
+        content = tokenize(braced(window))
         if choice := read_choice(content, options):
             # A hedge may lie outside the box: "\boxed{A} or B".
             in_context = read_choice(tokenize(window), options)
@@ -117,7 +117,7 @@ def _boxes(text: str, options: Options) -> Iterator[Statement]:
             yield Statement(box.start(), None, Strength.OPTION_TEXT)
 
 
-def _braced(window: str) -> str:
+def braced(window: str) -> str:
     depth = 0
     for brace in _BRACE.finditer(window):
         depth += 1 if brace[0] == "{" else -1
@@ -140,15 +140,18 @@ def _loose_announcements(text: str, options: Options) -> Iterator[Statement]:
 def _announced(
     text: str, start: int, end: int, options: Options, strength: Strength
 ) -> Iterator[Statement]:
-    clause = _clause_before(text, start)
-    if _NOT_ASSERTED.search(clause) and not text.startswith("Answer", start):
+    if not is_asserted(text, start):
         return
     tokens = tokens_at(text, end)
     if _OPTION_LIST.match(text[end : end + 300]) or _is_quoted(text[start:end], tokens, options):
         return
     if choice := read_choice(tokens, options):
-        determiners = _DETERMINERS.search(clause)
+        determiners = _DETERMINERS.search(_clause_before(text, start))
         yield to_statement(start - len(determiners[0] if determiners else ""), choice, strength)
+
+
+def is_asserted(text: str, start: int) -> bool:
+    return text.startswith("Answer", start) or not _NOT_ASSERTED.search(_clause_before(text, start))
 
 
 def _is_quoted(phrase: str, following: str, options: Options) -> bool:

@@ -41,15 +41,19 @@ def new_plot(width: float = 5.0, height: float = 3.0) -> tuple[Figure, Axes]:
 
 
 def svg_uri(figure: Figure) -> str:
-    """For the `src` of an <img>. The same figure gives the same bytes, and `$` stays a dollar."""
+    """For the `src` of an <img>."""
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg_text(figure).encode()).decode()}"
+
+
+def svg_text(figure: Figure) -> str:
+    """The same figure gives the same bytes, and `$` stays a dollar."""
     svg = io.StringIO()
     with _house_style(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         for text in figure.findobj(Text):
             text.set(parse_math=False, usetex=False)
         figure.savefig(svg, format="svg", metadata={"Date": None})
-    encoded = base64.b64encode(NOT_IN_XML.sub("\ufffd", svg.getvalue()).encode())
-    return f"data:image/svg+xml;base64,{encoded.decode()}"
+    return NOT_IN_XML.sub("\ufffd", svg.getvalue())
 
 
 def _house_style() -> AbstractContextManager[None]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from common.data.question import Question
 from common.grading.format import is_well_formatted
 from common.rewards.term import Judgement, StepContext
 from common.sampling.rollout import Group
@@ -10,7 +11,7 @@ from common.sampling.rollout import Group
 class Accuracy:
     def judge(self, groups: Sequence[Group], context: StepContext | None) -> list[list[Judgement]]:
         return [
-            [_accuracy(response.answer, group.question.gold) for response in group.responses]
+            [_accuracy(response.answer, group.question) for response in group.responses]
             for group in groups
         ]
 
@@ -23,5 +24,5 @@ class Format:
         ]
 
 
-def _accuracy(answer: str | None, gold: str | None) -> Judgement:
-    return Judgement(None if gold is None else float(answer == gold))
+def _accuracy(answer: str | None, question: Question) -> Judgement:
+    return Judgement(None if question.gold is None else float(question.is_right(answer)))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from common.data.question import Question
 from common.grading.answer import read_answer
+from common.models.codec import Codec
 from common.models.prompt import Decoding, Prompt, TokenIds
 from common.sampling.sampler import Request, Sampler, Start
 from common.seeding import derive_seed
@@ -49,3 +50,12 @@ def roll_out(
             responses.append(Response(text, answer, done.ids, done.logprobs, done.cut_off))
         groups.append(Group(question, prompt, responses))
     return groups
+
+
+def answer_greedily(
+    questions: Sequence[Question], codec: Codec, sampler: Sampler, max_new_tokens: int
+) -> list[tuple[Response, bool]]:
+    """For validation and `task=eval`: each question's response, and whether it is right."""
+    asked = [(question, codec.prompt(question)) for question in questions]
+    groups = roll_out(sampler, asked, 1, Decoding(max_new_tokens, greedy=True), seed=0)
+    return [(g.responses[0], g.question.is_right(g.responses[0].answer)) for g in groups]

@@ -130,7 +130,10 @@ def _start_engine(folder: str, policy: Policy, config: Config, max_images: int) 
             "engine=vllm needs a GPU, or the CPU kernels that `make setup` builds in a checkout. "
             "Use engine=transformers."
         )
-    length = config.rollout.max_prompt_tokens + config.rollout.max_new_tokens
+    length = min(
+        config.rollout.max_prompt_tokens + config.rollout.max_new_tokens,
+        policy.model.config.get_text_config().max_position_embeddings,
+    )
     options: dict[str, Any] = {}
     if policy.device.type == "cuda":
         options.update(enable_sleep_mode=True, gpu_memory_utilization=config.engine.gpu_share)

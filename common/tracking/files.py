@@ -1,11 +1,15 @@
 """Writes files and folders so that a reader finds the old one or the new one, never a part."""
 
+import errno
 import json
 import math
 import os
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+
+from common.errors import UserError
 
 
 def write_bytes(path: Path, content: bytes) -> None:
@@ -58,6 +62,19 @@ def recover_folder(path: Path) -> None:
     old = path.with_name(f".{path.name}.old")
     if old.exists() and not path.exists():
         old.rename(path)
+
+
+@contextmanager
+def needing_room() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise UserError(
+            f"The run cannot write its files: {error}. Make room, and the same command goes on "
+            "from what was saved last."
+        ) from error
 
 
 def _flush(path: Path) -> None:

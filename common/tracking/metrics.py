@@ -42,12 +42,13 @@ def rollout_metrics(
     groups: Sequence[Group], verdicts: Sequence[Sequence[Verdict]]
 ) -> dict[str, float]:
     responses = [response for group in groups for response in group.responses]
-    letters = Counter(response.answer for response in responses if response.answer)
+    lettered = [r.answer for group in groups if group.question.options for r in group.responses]
+    letters = Counter(filter(None, lettered))
     return reward_metrics([verdict for of_group in verdicts for verdict in of_group]) | {
         "response/tokens": fmean(len(response.ids) for response in responses),
         "response/cut_off": fmean(response.cut_off for response in responses),
         "response/unreadable": fmean(response.answer is None for response in responses),
-        "response/commonest_letter": max(letters.values(), default=0) / len(responses),
+        "response/commonest_letter": max(letters.values(), default=0) / max(1, len(lettered)),
         "sampler/entropy": -fmean(value for response in responses for value in response.logprobs),
     }
 

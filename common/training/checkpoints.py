@@ -14,7 +14,7 @@ from common.parallel.world import World
 from common.tracking.console import warn
 from common.tracking.formats import DamagedFile, read_versioned, write_versioned
 from common.training.backend import Backend, optimizer_state, restore_optimizer
-from common.training.saving import model_writer, save_folder
+from common.training.saving import model_writer, save_folder, write_model_note
 
 STATE_FILE = "checkpoint.json"
 
@@ -54,6 +54,7 @@ class Checkpoints:
                 save_file(adapter, folder / ADAPTER_FILE)
 
         def seal(folder: Path) -> None:
+            write_model_note(folder, policy, {"step": progress.step})
             state = {"workers": world.size, "progress": asdict(progress), "files": _digests(folder)}
             write_versioned(folder / STATE_FILE, state)
 

@@ -54,7 +54,10 @@ def model_writer(policy: Policy, world: World) -> Writer:
 
 
 def export_model(path: Path, policy: Policy, world: World, note: Mapping[str, object]) -> None:
-    def seal(folder: Path) -> None:
-        write_versioned(folder / MODEL_NOTE, {"max_pixels": policy.codec.family.max_pixels, **note})
+    write = model_writer(policy, world)
+    save_folder(path, world, write, lambda folder: write_model_note(folder, policy, note))
 
-    save_folder(path, world, model_writer(policy, world), seal)
+
+def write_model_note(folder: Path, policy: Policy, note: Mapping[str, object]) -> None:
+    """It lets a later `model.name=FOLDER` show images at the size that the model was trained on."""
+    write_versioned(folder / MODEL_NOTE, {"max_pixels": policy.codec.family.max_pixels, **note})

@@ -7,9 +7,8 @@ from statistics import fmean
 from common.data.question import Question
 from common.grading.format import is_well_formatted
 from common.models.codec import Codec
-from common.models.prompt import Decoding
 from common.parallel.world import World
-from common.sampling.rollout import Response, roll_out
+from common.sampling.rollout import Response, answer_greedily
 from common.sampling.sampler import Engine
 from common.tracking.console import progress
 
@@ -27,25 +26,21 @@ class Validator:
 
     def __call__(self) -> dict[str, float]:
         self.engine.wake()
-        responses = self.world.divide(self.questions, self._respond)
-        pairs = zip(self.questions, responses, strict=True)
+        # Graded where it was sampled, so that every worker has the same figures.
+        graded = self.world.divide(self.questions, self._grade)
+        responses = [response for response, _ in graded]
         return {
-            "eval/accuracy": fmean(
-                response.answer == question.gold for question, response in pairs
-            ),
+            "eval/accuracy": fmean(is_right for _, is_right in graded),
             "eval/format": fmean(is_well_formatted(response.text) for response in responses),
             "eval/unreadable": fmean(response.answer is None for response in responses),
             "eval/cut_off": fmean(response.cut_off for response in responses),
         }
 
-    def _respond(self, questions: Sequence[Question]) -> list[Response]:
-        decoding = Decoding(self.max_new_tokens, greedy=True)
-        responses: list[Response] = []
+    def _grade(self, questions: Sequence[Question]) -> list[tuple[Response, bool]]:
+        graded = []
         with progress("validation", len(questions), transient=True) as bar:
             for start in range(0, len(questions), QUESTIONS_AT_A_TIME):
                 part = questions[start : start + QUESTIONS_AT_A_TIME]
-                asked = [(question, self.codec.prompt(question)) for question in part]
-                groups = roll_out(self.engine, asked, samples=1, decoding=decoding, seed=0)
-                responses += [group.responses[0] for group in groups]
+                graded += answer_greedily(part, self.codec, self.engine, self.max_new_tokens)
                 bar.update(len(part))
-        return responses
+        return graded

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 
+from common.data.question import Question
 from common.models.packing import Tree
 from common.models.prompt import Decoding
 from common.rewards.term import StepContext
@@ -182,3 +183,12 @@ def test_t6_the_prefix_is_the_sampled_ids_even_where_text_would_encode_otherwise
     sampler = RecordingSampler(tiny, 10_000)
     judge([group], sampler, decoding=Decoding(14))
     assert {start.prefix for request in sampler.requests for start in request.starts} == {ids[:9]}
+
+
+def test_equivalent_answers_to_an_open_question_are_one():
+    answers = iter(["0.5", r"\frac{1}{2}", "1/2", "2"])
+    sampler = ScriptedSampler(lambda *_: answering(next(answers)))
+    group = group_of([SOUND.replace(">B<", ">0.5<")], Question("half", "Half?", (), "0.5"))
+    ((judged,),) = judge([group], sampler, truncation_ratio=1.0)
+    assert (judged.value, judged.metrics["scs/distinct_answers"]) == (0.5, 2)
+    assert judged.details["scs"]["kept_tokens"] == SOUND.index("<answer>")

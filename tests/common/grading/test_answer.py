@@ -235,7 +235,7 @@ def test_reads_nothing_where_nothing_is_stated(response):
         ("So the match is picture C.", list("ABCD"), "C"),
         ("Answer: I", list("0123456789"), "I"),
         ("Answer: I cannot tell", list("0123456789"), None),
-        ("<answer>A</answer>", [], None),
+        ("<answer>F</answer>", [], "F"),
     ],
 )
 def test_option_texts(response, options, expected):
@@ -403,9 +403,10 @@ OPTIONS = st.lists(FRAGMENTS | st.text(max_size=8), max_size=6)
 @given(RESPONSES, OPTIONS)
 def test_the_three_readings_agree_on_any_text(response, options):
     letter, start = read_answer(response, options), answer_start(response, options)
-    assert letter in [None, *ascii_uppercase[: len(options)]]
+    assert not options or letter in [None, *ascii_uppercase[: len(options)]]
     assert start is None or 0 <= start < len(response)
-    assert letter is None or (start is not None and names_answer(response, options))
+    assert letter is None or start is not None
+    assert letter is None or not options or names_answer(response, options)
 
 
 @given(RESPONSES.filter(lambda text: "answer>" not in text), st.sampled_from("ABCD"))

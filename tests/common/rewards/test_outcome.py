@@ -4,6 +4,7 @@ import pytest
 
 from common.config.load import compose_config
 from common.config.rewards import build_reward
+from common.data.question import Question
 from common.tracking.metrics import rollout_metrics
 from tests.helpers import group_of, question
 
@@ -34,3 +35,11 @@ def test_t35_tagging_two_answers_earns_nothing_for_either(gold):
     hedge = "<think>Either.</think><answer>A</answer><answer>B</answer>"
     ((verdict,),) = judge([group_of([hedge], question(gold=gold))])
     assert verdict.record()["terms"] == {"accuracy": 0, "format": 0}
+
+
+def test_an_open_question_is_graded_by_value_and_has_no_letters():
+    texts = [rf"<think>x</think><answer>{answer}</answer>" for answer in ("0.5", "0.5", "2", "")]
+    groups = [group_of(texts, Question("half", "Half?", (), r"\frac{1}{2}")), group_of(["A", "B"])]
+    verdicts = judge(groups)
+    assert [verdict.reward for verdict in verdicts[0]] == [1.5, 1.5, 0.5, 0.5]
+    assert rollout_metrics(groups, verdicts)["response/commonest_letter"] == 0.5

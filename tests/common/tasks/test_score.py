@@ -80,3 +80,13 @@ def test_lettered_options_and_the_answer_field_of_a_rollout(tmp_path):
     content = json.dumps(row | {"answer": "A", "gold": "owl"})
     (scored,) = score(tmp_path, content, f"+reward.custom.mine={tmp_path}/mine.py:term")
     assert (scored["id"], scored["answer"], scored["terms"]["mine"]) == ("in.jsonl:1", "A", 1)
+
+
+@pytest.mark.parametrize("gold", ["1/100000", 1e-5, r"$10^{-5}$"])
+def test_open_questions_are_scored(tmp_path, gold):
+    rows = [{"response": rf"\boxed{{{n}}}", "options": [], "gold": gold} for n in ("0.00001", "1")]
+    scored = score(tmp_path, "\n".join(map(json.dumps, rows)))
+    assert [(row["answer"], row["terms"]["accuracy"]) for row in scored] == [
+        ("0.00001", 1),
+        ("1", 0),
+    ]

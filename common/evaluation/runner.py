@@ -1,0 +1,124 @@
+"""Carries out a study: a batch of questions at a time, so that it can stop and go on."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+
+import torch
+
+from common.config.schema import Config
+from common.data.datasets import Dataset
+from common.data.question import Question
+from common.data.screening import screen
+from common.errors import Stopped
+from common.evaluation.journal import (
+    append_records,
+    hold_to_same_inputs,
+    keep_whole_questions,
+    read_records,
+)
+from common.evaluation.study import Study
+from common.evaluation.subject import start_engine, subject_source
+from common.models.codec import Codec
+from common.models.loading import load_codec, quieten_libraries
+from common.parallel.signals import deferring_signals
+from common.parallel.world import World
+from common.sampling.sampler import Engine
+from common.tracking.console import progress, say, say_from_handler, warn
+from common.tracking.files import write_text
+from common.tracking.run_folder import RunFolder
+
+# For each worker. It bounds the images that are in memory, and the work that a kill loses.
+MOST_AT_A_TIME = 256
+MANY_CUT_OFF = 0.05
+STOPPING = "Finishing this batch of questions, then stopping. Ctrl-C again stops at once."
+
+
+def conduct(
+    study: Study, config: Config, dataset: Dataset, folder: RunFolder, world: World
+) -> None:
+    quieten_libraries()
+    log = folder.path / study.log_name
+    with subject_source(config) as source:
+        codec = load_codec(source, config.model, config.prompt)
+        world.on_main(lambda: folder.write_setup(config))
+        dataset = screen(dataset, codec, config, folder.path, world)
+        questions = dataset.questions
+        world.on_main(lambda: hold_to_same_inputs(log, config.model.name, questions))
+        counts = map(study.count_records, questions)
+        done = world.on_main(lambda: keep_whole_questions(log, questions, counts))
+        _announce(config, questions, done, codec, world)
+        if done < len(questions):
+            engine = start_engine(config, source, codec, questions, world)
+            _ask(study, questions, done, _batch_size(config), codec, engine, log, world)
+    world.on_main(lambda: _conclude(study, config, len(dataset.skipped), folder))
+
+
+def _batch_size(config: Config) -> int:
+    if config.engine.name == "vllm":
+        return MOST_AT_A_TIME
+    return min(MOST_AT_A_TIME, max(1, config.engine.batch_tokens // config.rollout.max_new_tokens))
+
+
+def _ask(
+    study: Study,
+    questions: Sequence[Question],
+    done: int,
+    batch_size: int,
+    codec: Codec,
+    engine: Engine,
+    log: Path,
+    world: World,
+) -> None:
+    measure, size = partial(study.measure, codec=codec, sampler=engine), batch_size * world.size
+    with (
+        deferring_signals(lambda: say_from_handler(STOPPING)) as stop,
+        progress("questions", len(questions), done) as bar,
+    ):
+        for start in range(done, len(questions), size):
+            measured = world.divide(questions[start : start + size], measure)
+            records = [record for of_question in measured for record in of_question]
+            world.on_main(partial(append_records, log, records))
+            bar.update(len(measured))
+            if signal_number := max(world.gather(stop.signal_number)):
+                message = (
+                    f"Stopped after {start + len(measured)} questions. The same command goes on."
+                )
+                raise Stopped(message, signal_number)
+
+
+def _announce(
+    config: Config, questions: Sequence[Question], done: int, codec: Codec, world: World
+) -> None:
+    gpus, name = torch.cuda.device_count(), config.model.name
+    workers = f" with {world.size} workers" * (world.size > 1)
+    say(
+        f"Asking {name} on {'GPU' if gpus else 'CPU'}{workers}: {len(questions)} questions of "
+        f"{config.dataset.name}, with responses of up to {config.rollout.max_new_tokens} tokens."
+    )
+    if name == "tiny":
+        warn("tiny has random weights. Train it, and give model.name=RUN/final.")
+    elif config.train.warm_start.steps:
+        say("The model is taken as it is: the warm start is part of training only.")
+    if gpus > 1 and world.size == 1:
+        warn(f"This uses one of {gpus} GPUs. To use all: parallel.workers={gpus}")
+    if not codec.family.sees_images and any(question.images for question in questions):
+        warn(f"{name} reads text only, so it is asked without the images.")
+    if done:
+        say(f"Questions that are done already: {done}.")
+
+
+def _conclude(study: Study, config: Config, skipped: int, folder: RunFolder) -> None:
+    records = read_records(folder.path / study.log_name)
+    summary = {"model": config.model.name, "skipped": skipped, **study.summarize(records)}
+    tables = study.report(summary, folder.path)
+    write_text(folder.path / "results.md", f"{tables}\n")
+    folder.write_summary(summary)
+    say(f"\n{tables}\n")
+    if (cut_off := fmean(record["cut_off"] for record in records)) > MANY_CUT_OFF:
+        warn(
+            f"{cut_off:.0%} of the responses were cut off at "
+            f"rollout.max_new_tokens={config.rollout.max_new_tokens}."
+        )
+    say(f"The files are in {folder.path.resolve()}")

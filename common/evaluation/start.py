@@ -1,0 +1,36 @@
+"""Starts a study on the workers that the config asks for."""
+
+import os
+from contextlib import ExitStack
+from functools import partial
+
+from common.config.schema import Config
+from common.data.datasets import load_evaluation
+from common.evaluation.study import Study
+from common.parallel.workers import as_worker
+from common.parallel.world import ALONE, World
+from common.tracking.files import needing_room
+from common.tracking.run_folder import open_run_folder
+
+
+def run_study(study: Study, config: Config) -> None:
+    work, workers = partial(_study_in, study=study, config=config), config.parallel.workers
+    if "LOCAL_RANK" in os.environ:
+        as_worker(work)
+    elif workers == 1 or (workers is None and config.parallel.name == "single"):
+        work(ALONE)
+    else:
+        from common.parallel.launch import launch
+
+        launch(partial(as_worker, work), workers)
+
+
+def _study_in(world: World, study: Study, config: Config) -> None:
+    with ExitStack() as held:
+        dataset = load_evaluation(config.dataset)
+        folder = world.on_main(lambda: held.enter_context(open_run_folder(config)))
+        # It imports torch, which takes seconds, so it comes after what can be refused without.
+        from common.evaluation.runner import conduct
+
+        with needing_room():
+            conduct(study, config, dataset, folder, world)

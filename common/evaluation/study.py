@@ -1,0 +1,46 @@
+"""What a task measures. The runner does the rest: loading, workers, resuming and files."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+from common.data.question import Question
+from common.models.codec import Codec
+from common.sampling.sampler import Sampler
+
+Record = dict[str, Any]
+
+
+class Study(Protocol):
+    @property
+    def log_name(self) -> str:
+        """The file that gets the records."""
+
+    def count_records(self, question: Question) -> int: ...
+
+    def measure(
+        self, questions: Sequence[Question], codec: Codec, sampler: Sampler
+    ) -> list[list[Record]]:
+        """Each question's records, which must not depend on the other questions."""
+
+    def summarize(self, records: Sequence[Record]) -> Record: ...
+
+    def report(self, summary: Mapping[str, Any], folder: Path) -> str:
+        """Writes any plot, and returns the tables as Markdown."""
+
+
+def question_record(question: Question) -> Record:
+    return {
+        "dataset": question.source,
+        "question_id": question.id,
+        "question": question.text,
+        "options": question.options,
+        "gold": question.gold,
+    }
+
+
+def by_dataset(records: Sequence[Record]) -> dict[str, list[Record]]:
+    grouped: dict[str, list[Record]] = {}
+    for record in records:
+        grouped.setdefault(record["dataset"], []).append(record)
+    return grouped

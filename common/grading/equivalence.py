@@ -1,0 +1,92 @@
+"""Whether two answers to an open question are the same, however each is written."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import threading
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+from common.grading.expression import bare_answer, to_latex
+from common.tracking.console import warn
+
+_WORDS = re.compile(r"[^\W\d_]+(?:[ ']+[^\W\d_]+)*")
+
+
+def matches_gold(gold: str, answer: str) -> bool:
+    """The order counts: the gold `3` takes `2x + 1 = 3`, but not the other way round."""
+    gold, answer = to_latex(bare_answer(gold)), to_latex(bare_answer(answer))
+    if gold.casefold() == answer.casefold():
+        return bool(gold)
+    # As products of variables, "listen" would equal "silent", and the order ABC the order CBA.
+    if _WORDS.fullmatch(gold) and _WORDS.fullmatch(answer):
+        return False
+    return _compare(gold, answer)
+
+
+def count_different(answers: Iterable[str]) -> int:
+    kinds: list[str] = []
+    for answer in answers:
+        if not any(matches_gold(kind, answer) or matches_gold(answer, kind) for kind in kinds):
+            kinds.append(answer)
+    return len(kinds)
+
+
+class _Comparer:
+    """Our end of comparer.py, which starts when first needed and again after it was ended."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def ask(self, gold: str, answer: str) -> bool | None:
+        """None if the pair ended the process."""
+        with self._lock:
+            reply = b""
+            try:
+                if self._process is None or self._process.poll() is not None:
+                    self._start()
+                reply = self._exchange(json.dumps([gold, answer]).encode() + b"\n")
+            finally:
+                # Also after an interrupt, or the late reply would be taken for the next pair's.
+                if not reply:
+                    self._stop()
+            return bool(int(reply)) if reply else None
+
+    def _start(self) -> None:
+        # -P keeps this folder's modules from hiding the libraries' own.
+        command = [sys.executable, "-P", str(Path(__file__).with_name("comparer.py"))]
+        self._process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+        )
+        if self._exchange(b"") != b"ready\n":
+            raise RuntimeError("math-verify, which grades open questions, did not start.")
+
+    def _exchange(self, line: bytes) -> bytes:
+        assert self._process and self._process.stdin and self._process.stdout
+        self._process.stdin.write(line)
+        self._process.stdin.flush()
+        return self._process.stdout.readline()
+
+    def _stop(self) -> None:
+        if self._process:
+            self._process.kill()
+            with suppress(BrokenPipeError):
+                self._process.communicate()
+        self._process = None
+
+
+# By process id, since a forked worker must not share its parent's pipes.
+_comparers: dict[int, _Comparer] = {}
+
+
+@lru_cache(maxsize=1 << 16)
+def _compare(gold: str, answer: str) -> bool:
+    verdict = _comparers.setdefault(os.getpid(), _Comparer()).ask(gold, answer)
+    if verdict is None:
+        warn(f"Comparing {answer[:80]} with {gold[:80]} took too long, so they count as different.")
+    return bool(verdict)

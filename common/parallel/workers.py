@@ -1,0 +1,13 @@
+"""What a process does that a launcher, ours or torchrun, has started."""
+
+from collections.abc import Callable
+
+from common.parallel.world import World, joined_world
+from common.tracking.console import mute
+
+
+def as_worker(work: Callable[[World], None]) -> None:
+    with joined_world() as world:
+        if not world.is_main:
+            mute()
+        work(world)

@@ -1,0 +1,145 @@
+import json
+import multiprocessing
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from fractions import Fraction
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from common.grading.equivalence import count_different, matches_gold
+from tests.helpers import ROOT
+
+
+@pytest.mark.parametrize(
+    ("gold", "answer"),
+    [
+        (r"$\boxed{\frac{1}{2}}$", "0.5"),
+        ("1/3", "0.3333333"),
+        ("1200", "1,200"),
+        ("7", "007"),
+        ("-3", "−3"),
+        ("12", "12 cm"),
+        ("12", "$12$ square units"),
+        ("12", r"12 \text{ cm}^2"),
+        ("12", "12 cm²"),
+        ("6", r"\$6"),
+        ("6", "$6"),
+        ("40", "40°"),
+        (r"40^\circ", "40 degrees"),
+        ("3", "x = 3"),
+        (r"5 \sqrt { 2 }", "√50"),
+        (r"2 \sqrt 3", "2*sqrt(3)"),
+        (r"\frac{\pi}{2}", "π/2"),
+        ("(x+1)^2", "x^2 + 2x + 1"),
+        ("1 < x < 2", "(1, 2)"),
+        ("y = 2x + 1", "2y - 4x = 2"),
+        ("1", r"\sin^2 x + \cos^2 x"),
+        ("0.5", r"\int_0^1 x dx"),
+        ("3", r"\log_2 8"),
+        ("0.0015", "1.5e-3"),
+        ("2e - 1", "2e-1"),
+        ("0.25", "25%"),
+        (r"25\%", "25"),
+        (r"\text{Yes}", "yes."),
+    ],
+)
+def test_the_same_answer_in_other_words_matches(gold, answer):
+    assert matches_gold(gold, answer)
+
+
+@pytest.mark.parametrize(
+    ("gold", "answer"),
+    [
+        ("3", "4"),
+        ("3", "-3"),
+        ("3", "33"),
+        ("3", "3 or 4"),
+        ("4", "3 or 4"),
+        ("4", "3, 4"),
+        ("4", "$3$ or $4$"),
+        ("4", "3} $4$ {"),
+        ("4", r"3}\boxed{4"),
+        ("3", "not 3"),
+        ("3", "It is not 3"),
+        ("3", "x < 3"),
+        ("12", "1 2"),
+        ("2", "2m^2"),
+        ("1/3", "0.33"),
+        ("(1, 2)", "(2, 1)"),
+        ("listen", "silent"),
+        ("ABC", "CBA"),
+        ("A B C", "C B A"),
+        ("$$", "$ $"),
+    ],
+)
+def test_another_answer_or_a_hedge_does_not(gold, answer):
+    assert not matches_gold(gold, answer)
+
+
+@given(st.fractions(-50, 50, max_denominator=20), st.integers(2, 9))
+def test_fractions_match_by_value(value, factor):
+    def written(number):
+        return rf"\frac{{{number.numerator * factor}}}{{{number.denominator * factor}}}"
+
+    assert matches_gold(str(value), written(value))
+    assert not matches_gold(str(value), written(value + Fraction(1, 21)))
+
+
+def test_equivalent_answers_count_as_one():
+    assert count_different(["0.5", r"\frac{1}{2}", "x = 1/2", "2", "2.0", "owl"]) == 3
+    assert count_different(["1 < x < 2", "(1, 2)"]) == count_different(["(1, 2)", "1 < x < 2"]) == 1
+
+
+@pytest.mark.parametrize("text", ["(4).real", "len('abcd')", r"\text{len('abcd')}"])
+def test_neither_an_answer_nor_a_gold_is_run_as_python(text):
+    assert not matches_gold("4", text) and not matches_gold(text, "4")
+
+
+def test_sympy_cannot_reach_eval_in_the_comparer(tmp_path):
+    script = f"""
+import contextlib, sympy
+from common.grading.comparer import forbid_eval
+sympy.sympify("open('{tmp_path}/before', 'w').close()")
+forbid_eval()
+for read in sympy.sympify, sympy.parse_expr, sympy.Number:
+    with contextlib.suppress(ValueError):
+        read("open('{tmp_path}/after', 'w').close()")
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True)
+    assert [file.name for file in tmp_path.iterdir()] == ["before"]
+
+
+def test_a_tower_of_powers_cannot_hang_a_thread_or_spoil_other_grades(capsys):
+    pairs = [("1", "9^{9^{9^9}}"), *((f"{n}.0", str(n + n % 2)) for n in range(100, 110))]
+    with ThreadPoolExecutor(4) as threads:
+        verdicts = list(threads.map(lambda pair: matches_gold(*pair), pairs))
+    assert verdicts == [False, *[True, False] * 5]
+    assert "took too long" in capsys.readouterr().out
+
+
+def test_an_answer_that_would_fill_the_memory_is_wrong():
+    assert not matches_gold("1", r"\operatorname{ones}(60000, 60000)")
+    assert matches_gold("201.0", "201")
+
+
+def test_forked_workers_grade_on_their_own():
+    assert matches_gold("300.0", "300")
+    pairs = [(f"{n}.0", str(n + n % 2)) for n in range(302, 322)]
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        assert pool.starmap(matches_gold, pairs, chunksize=1) == [True, False] * 10
+
+
+def test_each_real_option_matches_itself_without_its_spaces_and_no_other(shared_data):
+    """Geometry3K gives each option's value, which is a reference that owes nothing to us."""
+    checked = 0
+    for file in sorted(shared_data.glob("geometry3k/test/*/data.json")):
+        row = json.loads(file.read_bytes())
+        gold = "ABCD".index(row["answer"])
+        for text, value in zip(row["compact_choices"], row["precise_value"], strict=True):
+            expected = value == pytest.approx(row["precise_value"][gold], abs=1e-9)
+            assert matches_gold(row["choices"][gold], text) == expected, (file, text)
+            checked += 1
+    assert checked == 4 * 77
