@@ -1,10 +1,13 @@
 """The command line of faithful-rl: compose the config and hand it to a task."""
 
+import sys
+
 import hydra
 from omegaconf import DictConfig
 
 from common.config.load import job_scope, parse_config
 from common.config.messages import clear_errors
+from common.config.sweep_files import implies_multirun, register_sweeps
 from common.tasks.dispatch import run_task
 
 
@@ -16,6 +19,9 @@ def run_job(composed: DictConfig) -> None:
 
 def main() -> None:
     with clear_errors():
+        register_sweeps()
+        if implies_multirun(sys.argv[1:]):
+            sys.argv.append("--multirun")
         run_job()
 
 

@@ -12,6 +12,8 @@ defaults:
   - logger: local
   - experiment: null
   - optional preset: ${experiment}_${algorithm}
+  - sweep: null
+  - override hydra/sweeper: resumable
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
@@ -62,6 +64,7 @@ hydra:
   run:
     dir: .
   sweep:
+    # Unless the command sets this, each sweep has a folder of its own inside.
     dir: outputs/multirun
     subdir: .
   help:
@@ -70,6 +73,7 @@ hydra:
 
         faithful-rl model=tiny                      a small run that needs no download
         faithful-rl algorithm=grpo train.steps=20   choose from a group, or set a key
+        faithful-rl sweep=rewards model=tiny        an ablation over three seeds, with a report
         faithful-rl task=score input=FILE.jsonl     read and reward saved responses
         faithful-rl ... --cfg job --resolve         print the config and stop
 

@@ -5,9 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-os.environ.update(
-    WANDB_MODE="offline", HF_HUB_DISABLE_TELEMETRY="1", DO_NOT_TRACK="1", VLLM_NO_USAGE_STATS="1"
-)
+os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
+os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", DO_NOT_TRACK="1", VLLM_NO_USAGE_STATS="1")
 # The tolerances and exact comparisons here are those of float32 on a CPU.
 if not os.environ.get("FAITHFUL_RL_TEST_GPU"):
     os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
@@ -98,3 +97,13 @@ def deepspeed_installed():
 def vllm_installed():
     if not find_spec("vllm_cpu_plugin"):
         skip_outside_ci("vLLM's CPU kernels are built only on Linux with AVX2, g++ and no GPU")
+
+
+@pytest.fixture
+def wandb_home(tmp_path, monkeypatch):
+    """Keeps W&B from the developer's own login, settings and caches."""
+    for name in [name for name in os.environ if name.startswith("WANDB_")]:
+        if name not in ("WANDB_MODE", "WANDB_ERROR_REPORTING"):
+            monkeypatch.delenv(name)
+    for name in "WANDB_DATA_DIR", "WANDB_CACHE_DIR", "WANDB_CONFIG_DIR", "NETRC":
+        monkeypatch.setenv(name, str(tmp_path / "wandb_home" / name))

@@ -48,7 +48,7 @@ def test_each_job_of_a_multirun_has_its_folder_and_relative_paths_hold(tmp_path)
     (tmp_path / "in.jsonl").write_text('{"response": "A", "options": ["x", "y"], "gold": "A"}')
     arguments = "-m task=score input=in.jsonl reward.alpha.accuracy=1,2 hydra.job.chdir=true"
     assert run_command(tmp_path, *arguments.split()).returncode == 0
-    files = sorted(tmp_path.glob("outputs/multirun/*/scores.jsonl"))
+    files = sorted(tmp_path.glob("outputs/multirun/*/*/scores.jsonl"))
     assert [read_jsonl(file)[0]["reward"] for file in files] == [1, 2]
 
 
@@ -92,3 +92,9 @@ def test_an_installed_copy_trains_outside_the_checkout(tmp_path, source):
     check(python.with_name("faithful-rl"), *faster, "model=tiny", "train.steps=1", cwd=tmp_path)
     (run,) = tmp_path.glob("outputs/*")
     assert read_summary(run)["steps"] == 1 and read_jsonl(run / "metrics.jsonl")[0]["step"] == 1
+
+    (tmp_path / "in.jsonl").write_text('{"response": "A", "options": ["x", "y"]}')
+    sweep = "sweep=resamples reward.scs.resamples=2 task=score input=in.jsonl output_dir=swept"
+    output = check(python.with_name("faithful-rl"), *sweep.split(), cwd=tmp_path)
+    assert len(list(tmp_path.glob("swept/*/scores.jsonl"))) == 3
+    assert f"  {python.with_name('faithful-rl')} {sweep}\n" in output

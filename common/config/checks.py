@@ -7,6 +7,7 @@ from pathlib import Path
 
 from common.config.schema import Config, ParallelConfig
 from common.config.sections.dataset import against_problems, dataset_problems
+from common.config.sections.logger import logger_problems
 from common.config.sections.reward import reward_problems
 from common.config.sections.task import input_problems
 
@@ -14,6 +15,7 @@ from common.config.sections.task import input_problems
 def find_problems(config: Config) -> Iterator[str]:
     task = config.task.name
     yield from input_problems(task, config.inputs)
+    yield from logger_problems(config.logger, task)
     if task in ("train", "score"):
         yield from reward_problems(config.reward)
     if task in ("train", "eval", "probe"):

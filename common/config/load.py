@@ -1,14 +1,12 @@
 """From Hydra's composed config to a checked `Config`, and to and from config.yaml."""
 
-import os
 from collections.abc import Iterator, Sequence
-from contextlib import chdir, contextmanager, nullcontext
+from contextlib import chdir, contextmanager
 from pathlib import Path
 
 import yaml
 from hydra import compose, initialize_config_module
 from hydra.core.hydra_config import HydraConfig
-from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from pydantic import TypeAdapter, ValidationError
 
@@ -32,13 +30,8 @@ def compose_config(overrides: Sequence[str] = ()) -> Config:
 
 @contextmanager
 def job_scope() -> Iterator[None]:
-    hydra = HydraConfig.get()
-    if hydra.mode == RunMode.MULTIRUN and "LOCAL_RANK" in os.environ:
-        raise UserError("A multirun starts its own workers. Run it without torchrun.")
-    # In a multirun, an error goes through Hydra, which names the job and starts the others.
-    errors = nullcontext() if hydra.mode == RunMode.MULTIRUN else clear_errors()
     # hydra.job.chdir must not change what the user's relative paths mean.
-    with errors, chdir(hydra.runtime.cwd):
+    with clear_errors(), chdir(HydraConfig.get().runtime.cwd):
         yield
 
 

@@ -92,7 +92,7 @@ def _unknown_key(key: str) -> str:
             f"{key} weights no built-in term. These are {', '.join(METHOD_TERMS)}; "
             f"for a term of your own, write +{key}=WEIGHT."
         )
-    keys = [*schema_keys(), "experiment"]
+    keys = [*schema_keys(), "experiment", "sweep"]
     same_ending = [known for known in keys if known.endswith(f".{key}")]
     close = same_ending or difflib.get_close_matches(key, keys, n=1, cutoff=0.8)
     way_out = f"Did you mean {' or '.join(close)}?" if close else "--help lists them."

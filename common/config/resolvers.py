@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from hydra.core.hydra_config import HydraConfig
-from hydra.types import RunMode
 from omegaconf import OmegaConf
 
 from common.tracking.formats import MODEL_NOTE, read_versioned
@@ -14,13 +13,13 @@ from common.tracking.formats import MODEL_NOTE, read_versioned
 MAX_SLUG_LENGTH = 120
 
 
-def slug(overrides: Iterable[str]) -> str:
+def slug(overrides: Iterable[str], length: int = MAX_SLUG_LENGTH) -> str:
     """A folder name for these overrides, in whichever order they were typed."""
     last_of_each_key = {override.partition("=")[0].lstrip("+"): override for override in overrides}
     spelled = "_".join(
         last_of_each_key[key].lstrip("+").replace("=", "-", 1) for key in sorted(last_of_each_key)
     )
-    safe = re.sub(r"[^A-Za-z0-9_.-]+|\.{2,}", "-", spelled)[:MAX_SLUG_LENGTH]
+    safe = re.sub(r"[^A-Za-z0-9_.-]+|\.{2,}", "-", spelled)[:length]
     if safe == spelled:
         return safe or "default"
     # Two commands must not meet in one folder because their differences were cut or replaced.
@@ -29,9 +28,9 @@ def slug(overrides: Iterable[str]) -> str:
 
 
 def default_output_dir() -> str:
-    hydra = HydraConfig.get()
-    parent = hydra.sweep.dir if hydra.mode == RunMode.MULTIRUN else "outputs"
-    return f"{parent}/{slug(hydra.overrides.task)}"
+    """The logger is left out, so that a run may go on with another."""
+    overrides = HydraConfig.get().overrides.task
+    return f"outputs/{slug(o for o in overrides if not re.match(r'[+]*logger[.=]', o))}"
 
 
 def multiply(factor: float, value: object) -> float:

@@ -7,7 +7,6 @@ import signal
 import socket
 import sys
 import tempfile
-import threading
 import time
 import traceback
 import uuid
@@ -20,7 +19,7 @@ from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
 from torch.distributed.launcher.api import LaunchConfig, elastic_launch
 
 from common.errors import Stopped, UserError
-from common.parallel.signals import deferring_signals
+from common.parallel.signals import deferring_signals, die_with_parent
 
 
 def launch(work: Callable[[], None], workers: int | None) -> None:
@@ -70,7 +69,7 @@ def _ask_workers_to_stop() -> None:
 def _run_worker(work: Callable[[], None], scratch: Path) -> Stopped | None:
     # Ctrl-C reaches every process of the terminal, and the launcher passes it on as SIGTERM.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_die_with_launcher, daemon=True).start()
+    die_with_parent()
     if "lo" in dict(socket.if_nameindex()).values():
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
     if "OMP_NUM_THREADS" not in os.environ:
@@ -90,14 +89,6 @@ def _run_worker(work: Callable[[], None], scratch: Path) -> Stopped | None:
         # An ordinary exit could wait for ever on a collective that the others will not join.
         os._exit(1)
     return None
-
-
-def _die_with_launcher() -> None:
-    """Otherwise a killed launcher would leave workers that hold the GPUs and the run's folder."""
-    launcher = multiprocessing.parent_process()
-    assert launcher is not None
-    launcher.join()
-    os._exit(1)
 
 
 def _first_error(failure: ChildFailedError, scratch: Path) -> str:

@@ -1,10 +1,14 @@
 """Ctrl-C and SIGTERM as requests to stop at a safe point."""
 
+import multiprocessing
+import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+
+from common.errors import Stopped
 
 
 @dataclass
@@ -35,3 +39,30 @@ def deferring_signals(on_first: Callable[[], object]) -> Iterator[StopRequest]:
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
+
+
+@contextmanager
+def raising_on_sigterm() -> Iterator[None]:
+    """The first SIGTERM unwinds the stack as Ctrl-C does, so that what is open gets closed."""
+
+    def stop(number: int, frame: object) -> None:
+        signal.signal(number, lambda *_: None)
+        raise Stopped("Stopped.", number)
+
+    previous = signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def die_with_parent() -> None:
+    """Otherwise a killed parent would leave processes that hold the GPUs and the run's folder."""
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+
+    def wait() -> None:
+        parent.join()
+        os._exit(1)
+
+    threading.Thread(target=wait, daemon=True).start()

@@ -15,6 +15,7 @@ from common.tracking.console import mute, say, warn
 from common.tracking.formats import read_versioned
 from common.tracking.run_folder import RunFolder, open_run_folder
 from common.tracking.summary import describe_run
+from common.tracking.wandb_run import mirrored
 
 # torch takes seconds to import, so what needs it is imported once nothing else can be refused.
 
@@ -55,6 +56,8 @@ def train_in(world: World, config: Config) -> None:
         if world.on_main(folder.summary_file.exists):
             world.on_main(lambda: _report(folder, ran=False))
             return
+        if world.is_main:
+            held.enter_context(mirrored(config, folder))
         from common.training.assembly import train
 
         try:

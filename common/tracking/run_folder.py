@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -40,12 +40,24 @@ FREE_TO_CHANGE = (
 )
 
 
+def is_free_to_change(key: str) -> bool:
+    return key in FREE_TO_CHANGE or key.partition(".")[0] == "logger"
+
+
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.start, self.best, self.final = path / "start", path / "best", path / "final"
         self.summary_file = path / "summary.json"
-        self._metrics_file = path / "metrics.jsonl"
+        self.metrics_file = path / "metrics.jsonl"
+        self.after_step: Callable[[], None] | None = None
+
+    @property
+    def has_results(self) -> bool:
+        return any(p.exists() and p.stat().st_size for p in map(self.path.joinpath, RESULTS))
+
+    def rollouts_file(self, step: int) -> Path:
+        return self.path / "rollouts" / f"step_{step:06d}.jsonl"
 
     def write_setup(self, config: Config) -> None:
         environment = describe_environment() | {"reward_files": digest_reward_files(config.reward)}
@@ -57,25 +69,27 @@ class RunFolder:
     ) -> None:
         if rollouts:
             (self.path / "rollouts").mkdir(exist_ok=True)
-            write_jsonl(self.path / "rollouts" / f"step_{step:06d}.jsonl", rollouts)
-        with self._metrics_file.open("a", encoding="utf-8") as file:
+            write_jsonl(self.rollouts_file(step), rollouts)
+        with self.metrics_file.open("a", encoding="utf-8") as file:
             file.write(json_line({"step": step, **metrics}))
             # A checkpoint must not outlast a power cut that its log does not.
             file.flush()
             os.fsync(file.fileno())
+        if self.after_step:
+            self.after_step()
 
     def rewind(self, step: int) -> None:
         """Forget the steps after this one, which are about to be taken again."""
         recover_folder(self.best)
         if step == 0:
             shutil.rmtree(self.best, ignore_errors=True)
-        logged = self._metrics_file.read_text("utf-8") if self._metrics_file.exists() else ""
+        logged = self.metrics_file.read_text("utf-8") if self.metrics_file.exists() else ""
         if (whole_lines := logged.count("\n")) < step:
             raise UserError(
-                f"{self._metrics_file} has {whole_lines} of the {step} steps that the checkpoint "
+                f"{self.metrics_file} has {whole_lines} of the {step} steps that the checkpoint "
                 "has taken. Restore it, or delete checkpoints/ to take them again."
             )
-        write_text(self._metrics_file, "".join(logged.splitlines(keepends=True)[:step]))
+        write_text(self.metrics_file, "".join(logged.splitlines(keepends=True)[:step]))
         for file in self.path.glob("rollouts/step_*.jsonl"):
             if int(file.stem.removeprefix("step_")) > step:
                 file.unlink()
@@ -98,11 +112,9 @@ class RunFolder:
         changed = "".join(
             f"\n  {key}: {was} then, {now} now"
             for key, (was, now) in differences(stored, config).items()
-            if key not in FREE_TO_CHANGE
+            if not is_free_to_change(key)
         )
-        if not any(
-            path.exists() and path.stat().st_size for path in map(self.path.joinpath, RESULTS)
-        ):
+        if not self.has_results:
             # It failed before its first step, and these may be the settings that mend it.
             if changed:
                 shutil.rmtree(self.start, ignore_errors=True)

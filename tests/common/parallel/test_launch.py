@@ -36,7 +36,7 @@ def test_t26_each_job_of_a_sweep_has_fresh_workers_and_its_own_folder(tmp_path, 
     sweep = "parallel=zero2,zero3", "parallel.workers=2", "+reward.custom.x=terms.py:sign_in", "-m"
     output = run_to_end(tmp_path, *RUN, *settings, *sweep)
     assert sorted(file.name.split("_")[1] for file in tmp_path.glob("worker_*")) == list("0011")
-    logs = list(tmp_path.glob("outputs/multirun/*/metrics.jsonl"))
+    logs = list(tmp_path.glob("outputs/multirun/*/*/metrics.jsonl"))
     assert [[line["step"] for line in read_jsonl(log)] for log in logs] == [[1, 2], [1, 2]]
     assert output.count("Trained for 2 steps") == 2
 
