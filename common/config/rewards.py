@@ -1,11 +1,13 @@
-"""Builds the reward that a config describes. This is where `scs` plugs in, by `_target_`."""
+"""Builds the reward that a config describes. `scs` and `rlrr` plug in here, by `_target_`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 
 from common.config.sections.reward import RewardConfig
 from common.data.question import Question
+from common.errors import UserError
 from common.rewards.custom import CustomTerm
 from common.rewards.importing import import_function
 from common.rewards.term import RewardTerm
@@ -19,5 +21,16 @@ def build_reward(config: RewardConfig, questions: Sequence[Question]) -> Reward:
             function = import_function(f"reward.custom.{name}", config.custom[name])
             terms[name] = CustomTerm(name, function, questions, config.custom_messages)
         else:
-            terms[name] = instantiate(config.terms[name], _convert_="all")
+            terms[name] = _build_term(config.terms[name])
     return Reward(terms, config.weights)
+
+
+def _build_term(settings: Mapping[str, object]) -> RewardTerm:
+    try:
+        term: RewardTerm = instantiate(settings, _convert_="all")
+    except InstantiationException as error:
+        # A term checks its own settings, and Hydra would bury what it says.
+        if isinstance(error.__cause__, UserError):
+            raise error.__cause__ from None
+        raise
+    return term

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from common.models.prompt import Decoding
 from common.sampling.rollout import Group
@@ -37,3 +37,10 @@ class RewardTerm(Protocol):
 
         `task=score` has no policy and so no context. A term that needs one then returns None.
         """
+
+
+@runtime_checkable
+class Loadable(Protocol):
+    """A term with a model of its own."""
+
+    def load(self) -> None: ...

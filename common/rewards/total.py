@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from common.rewards.term import Judgement, RewardTerm, StepContext
+from common.rewards.term import Judgement, Loadable, RewardTerm, StepContext
 from common.sampling.rollout import Group
 
 
@@ -24,6 +24,11 @@ class Verdict:
 class Reward:
     terms: Mapping[str, RewardTerm]
     alphas: Mapping[str, float]
+
+    def load(self) -> None:
+        for term in self.terms.values():
+            if isinstance(term, Loadable):
+                term.load()
 
     def judge(self, groups: Sequence[Group], context: StepContext | None) -> list[list[Verdict]]:
         by_term = {

@@ -43,6 +43,9 @@ def run(config: Config) -> None:
         say(f"  {key:<22}{mean:.3f}")
     if without_gold := sum(group.question.gold is None for group in groups):
         say(f"Lines with no `gold`, and so no accuracy: {without_gold}.")
+    unasked = sum(not group.question.text for group in groups)
+    if unasked and reward.terms.keys() & {"patterns", "alignment"}:
+        say(f"Lines with no `question`, whose reasoning RLRR may take to be unrelated: {unasked}.")
     if left_out := [name for name in reward.terms if name not in verdicts[0].judgements]:
         say(f"Left out, since it takes a model: {', '.join(left_out)}.")
     say(f"The scores are in {scores_file.resolve()}")

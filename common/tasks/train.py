@@ -58,6 +58,10 @@ def train_in(world: World, config: Config) -> None:
             return
         if world.is_main:
             held.enter_context(mirrored(config, folder))
+        # Before the policy, or ZeRO-3 would shard a term's model too and vLLM would not leave it
+        # room. The first worker goes ahead, so that the others find its downloads and caches.
+        world.on_main(reward.load)
+        world.together(reward.load)
         from common.training.assembly import train
 
         try:

@@ -68,6 +68,7 @@ def rollout_records(
             "cut_off": response.cut_off,
             "answer": response.answer,
             "gold": group.question.gold,
+            "rationale": group.question.rationale,
             **verdict.record(),
             "score": score,
         }

@@ -13,6 +13,11 @@ scs:
   noise: true
   share_views: true
 
+rlrr:
+  patterns: [observe, plan, deduce, eliminate, verify, backtrack]
+  encoder: sentence-transformers/all-MiniLM-L6-v2
+  exemplars: null
+
 custom: {}
 custom_messages: false
 
@@ -28,3 +33,15 @@ terms:
     resamples: ${reward.scs.resamples}
     noise: ${reward.scs.noise}
     share_views: ${reward.scs.share_views}
+  patterns: &rlrr
+    _target_: rlrr.terms.Patterns
+    patterns: ${reward.rlrr.patterns}
+    encoder: ${reward.rlrr.encoder}
+    exemplars: ${reward.rlrr.exemplars}
+    patterns_alpha: ${reward.alpha.patterns}
+  alignment:
+    <<: *rlrr
+    _target_: rlrr.terms.Alignment
+  redundancy:
+    <<: *rlrr
+    _target_: rlrr.terms.Redundancy

@@ -20,9 +20,17 @@ class SCSConfig(Section):
 
 
 @dataclass(frozen=True)
+class RLRRConfig(Section):
+    patterns: Annotated[tuple[Text, ...], Field(min_length=1)]
+    encoder: Text
+    exemplars: Text | None
+
+
+@dataclass(frozen=True)
 class RewardConfig(Section):
     alpha: dict[str, float]
     scs: SCSConfig
+    rlrr: RLRRConfig
     custom: dict[str, Text]
     custom_messages: bool
     terms: dict[str, dict[str, Any]]
@@ -40,7 +48,7 @@ def reward_problems(reward: RewardConfig) -> Iterator[str]:
         if name not in known:
             yield f"reward.alpha.{name} weights no term. The terms are {', '.join(known)}."
         elif name in reward.weights and name not in reward.terms | reward.custom:
-            yield f"reward.alpha.{name}={reward.alpha[name]} must be 0: this release has no RLRR."
+            yield f"reward.alpha.{name} weights a term that was removed from reward.terms."
     for name in reward.terms.keys() - reward.alpha.keys():
         yield f"reward.terms.{name} has no weight. Add +reward.alpha.{name}=1."
     for name in reward.custom.keys() & {*METHOD_TERMS, *reward.terms, "total"}:

@@ -32,7 +32,7 @@ from common.errors import UserError
         ("reward.scs.resamples=few", "reward.scs.resamples=few"),
         ("reward.alpha.formt=1", "These are accuracy, format"),
         ("+reward.alpha.formt=1", "reward.alpha.formt weights no term"),
-        ("reward.alpha.patterns=0.1", "this release has no RLRR"),
+        ("reward.rlrr.patterns=verify", "Write reward.rlrr.patterns=[verify]"),
         ("reward.custom.mine=a.py:f", "+reward.custom.mine=file.py:function"),
         ("+reward.custom.format=a.py:f", "the name of a built-in term"),
         ("reward=outcome reward.alpha.accuracy=0 reward.alpha.format=0", "nothing to learn"),
