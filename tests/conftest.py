@@ -107,3 +107,14 @@ def wandb_home(tmp_path, monkeypatch):
             monkeypatch.delenv(name)
     for name in "WANDB_DATA_DIR", "WANDB_CACHE_DIR", "WANDB_CONFIG_DIR", "NETRC":
         monkeypatch.setenv(name, str(tmp_path / "wandb_home" / name))
+
+
+@pytest.fixture(scope="session")
+def minilm():
+    download("sentence-transformers/all-MiniLM-L6-v2")
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
