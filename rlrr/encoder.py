@@ -37,11 +37,13 @@ class Encoder:
         from safetensors import SafetensorError
         from sentence_transformers import SentenceTransformer
 
+        from common.models.linear import use_fast_linears
+
         source = str(Path(self.name).expanduser()) if self.name.startswith("~") else self.name
         # Plain "cuda" is the device that this worker has chosen.
         device = "cuda" if torch.cuda.is_available() else "cpu"
         try:
-            return SentenceTransformer(
+            model = SentenceTransformer(
                 source, device=device, model_kwargs={"use_safetensors": True}
             )
         except (OSError, ValueError, SafetensorError) as error:
@@ -49,3 +51,5 @@ class Encoder:
                 f"The encoder {self.name} cannot be loaded. Name a sentence-transformers model "
                 f"with safetensors weights, on the hub or in a folder. {error}"
             ) from error
+        use_fast_linears(model)
+        return model

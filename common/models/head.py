@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from common.models.linear import linear
 from common.models.prompt import Decoding
 
 MAX_LOGITS = 1 << 24  # 64 MB in float32
@@ -29,7 +30,7 @@ class Head(nn.Module):
 
     def distribution(self, hidden_NW: Tensor, offset_N: Tensor, decoding: Decoding) -> Tensor:
         """Log-probs [N, V] for the tokens at these offsets in their responses."""
-        logits_NV = nn.functional.linear(hidden_NW, self.weight).float()
+        logits_NV = linear(hidden_NW, self.weight).float()
         if decoding.temperature != 1:
             logits_NV /= decoding.temperature
         logits_NV.index_fill_(1, self._banned, -torch.inf)

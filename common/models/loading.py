@@ -22,6 +22,7 @@ from common.models.family import Family
 from common.models.features import FeatureCache
 from common.models.idefics3 import Idefics3
 from common.models.internvl import InternVL
+from common.models.linear import use_fast_linears
 from common.models.policy import Policy
 from common.models.qwen2_5_vl import Qwen25VL
 from common.models.text_only import TextOnly
@@ -101,6 +102,7 @@ def _as_policy(model: Any, codec: Codec, config: ModelConfig) -> Policy:
         # Only reentrant checkpointing needs the hooks that this added, and they would record a
         # frozen tower's graph.
         model.disable_input_require_grads()
+    use_fast_linears(model)
     model.to("cuda" if torch.cuda.is_available() else "cpu")
     # Checkpointing works in training mode only. Dropout stays off: it would part the trainer's
     # log-probs from the sampler's.
