@@ -2,7 +2,7 @@ PYTHON ?= python3.11
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
 
-.PHONY: run setup test test-gpu lint
+.PHONY: run setup test test-gpu lint bench
 
 run: .venv/has-training
 	$(BIN)/python run.py $(ARGS)
@@ -20,6 +20,9 @@ test: lint
 test-gpu: setup
 	FAITHFUL_RL_TEST_GPU=1 $(BIN)/python -m pytest tests/gpu $(ARGS)
 
+bench: .venv/has-bench
+	$(BIN)/python -m tests.speed.bench $(ARGS)
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
@@ -30,4 +33,8 @@ $(BIN)/python:
 .venv/has-extras: pyproject.toml constraints.txt tests/vllm_cpu/build.sh | $(BIN)/python
 	$(INSTALL) '.[deepspeed,vllm,slurm,dev]'
 	$(BIN)/python -c 'import torch; exit(not torch.cuda.is_available())' || tests/vllm_cpu/build.sh .venv
+	touch $@ .venv/has-training
+
+.venv/has-bench: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[bench]'
 	touch $@ .venv/has-training

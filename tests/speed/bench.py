@@ -1,0 +1,115 @@
+"""`make bench`: our training step beside TRL's. Run it on a machine that does nothing else."""
+
+import argparse
+from statistics import fmean, median
+
+from common.config.load import compose_config
+from common.evaluation.tables import markdown_table
+from tests.speed.timing import OURS, ROOT, TRL, time_job
+
+EVERY_JOB = (
+    "algorithm=grpo",
+    "algorithm.kl.coef=0",
+    "reward=outcome",
+    f"+reward.custom.variety={ROOT}/tests/speed/variety.py:by_ids",
+    "train.warm_start.steps=0",
+    "train.eval_every=0",
+    "train.save_every=0",
+)
+PHASES = ("rollout", "reward", "update")
+SCS_JOBS = {
+    "SCS, k=0.8, m=4": (),
+    "SCS, k=0.8, m=4, own views": ("reward.scs.share_views=false",),
+    "SCS, k=0.4, m=8": ("reward.scs.truncation_ratio=0.4", "reward.scs.resamples=8"),
+}
+
+
+def job(samples, tokens, *overrides):
+    shape = "rollout.questions=1", f"rollout.samples={samples}"
+    length = f"rollout.min_new_tokens={tokens}", f"rollout.max_new_tokens={tokens}"
+    return [*EVERY_JOB, *shape, *length, *overrides]
+
+
+def show(title, timings):
+    """Each job against the first."""
+    first = next(iter(timings.values()))
+    rows = [
+        [
+            name,
+            timing.span(),
+            f"{timing.mean() / first.mean():.2f}",
+            f"{first.mean() / timing.mean():.2f}",
+            f"{timing.peak_gb:.2f}",
+            f"{timing.peak_gb / first.peak_gb:.2f}",
+            *(
+                f"{timing.mean(key):.2f}" if (key := f"time/{phase}") in timing.steps[0] else "-"
+                for phase in PHASES
+            ),
+        ]
+        for name, timing in timings.items()
+    ]
+    header = title, "Seconds a step", "Time", "Speed", "Peak GB", "Memory", *PHASES
+    print(markdown_table(header, rows), end="\n\n", flush=True)
+
+
+def against_trl(samples, tokens, overrides):
+    settings = job(samples, tokens, *overrides)
+    timings = {"TRL": time_job(TRL, settings), "ours": time_job(OURS, settings)}
+    assert all(timing.mean("response/tokens") == tokens for timing in timings.values())
+    return timings
+
+
+def short(overrides):
+    from tests.speed.arithmetic import flops_a_second, flops_a_step
+
+    timings = against_trl(16, 48, overrides)
+    for name, reward in ("ours with SCS", "reward=scs"), ("ours with RLRR", "reward=rlrr"):
+        timings[name] = time_job(OURS, job(16, 48, *overrides, reward))
+    show("16 samples x 48 tokens", timings)
+    rate = flops_a_step(compose_config(job(16, 48, *overrides))) / timings["ours"].mean()
+    for name, peak in flops_a_second().items():
+        print(
+            f"Our step: {rate / 1e9:.0f} GFLOPS, {rate / peak:.0%} of {name} at {peak / 1e9:.0f}."
+        )
+    print()
+
+
+def long(overrides):
+    show("8 samples x 256 tokens", against_trl(8, 256, overrides))
+
+
+def scs(overrides):
+    timings = {"outcome": time_job(OURS, job(16, 48, *overrides))}
+    for name, settings in SCS_JOBS.items():
+        timings[name] = time_job(OURS, job(16, 48, *overrides, "reward=scs", *settings))
+    show("16 samples x 48 tokens", timings)
+
+
+def scale(_):
+    tiny = "model=tiny", "dataset.size=4000"
+    timings = {
+        f"{count} questions": time_job(
+            OURS, job(8, 48, *tiny, f"rollout.questions={count}", "train.steps=21")
+        )
+        for count in (8, 80)
+    }
+    show("tiny, 8 samples x 48 tokens", timings)
+    timing = time_job(OURS, job(8, 48, *tiny, "rollout.questions=8", "train.steps=500"))
+    rows = []
+    for first in range(0, 500, 100):
+        steps = range(max(first, 2), first + 100)
+        seconds = median(line["time/step"] for line in timing.steps if line["step"] in steps)
+        memory = fmean(gb for step, gb in timing.gb_at_step.items() if step in steps)
+        rows.append([f"{steps[0]} to {steps[-1]}", f"{seconds:.3f}", f"{memory:.3f}"])
+    print(markdown_table(["tiny, steps", "Median seconds", "Mean GB"], rows), end="\n\n")
+
+
+PARTS = {part.__name__: part for part in (short, long, scs, scale)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("overrides", nargs="*", help="such as dataset=geometry3k train.steps=3")
+    parser.add_argument("--only", action="append", choices=PARTS, help="run just this part")
+    arguments = parser.parse_intermixed_args()
+    for part in arguments.only or PARTS:
+        PARTS[part](["train.steps=4", *arguments.overrides])

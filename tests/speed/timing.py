@@ -1,0 +1,52 @@
+"""Runs one job in a fresh process, and takes its steps' times and its memory."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+
+import psutil
+
+ROOT = Path(__file__).resolve().parents[2]
+OURS, TRL = (str(ROOT / "run.py"),), ("-m", "tests.speed.trl_steps")
+QUIET = {"HF_HUB_DISABLE_TELEMETRY": "1", "WANDB_MODE": "disabled", "PYTHONPATH": str(ROOT)}
+
+
+@dataclass(frozen=True)
+class Timing:
+    steps: list[dict[str, float]]
+    """Without the first, which also pays for warming up."""
+    peak_gb: float
+    gb_at_step: dict[int, float]
+
+    def mean(self, key="time/step"):
+        return fmean(step[key] for step in self.steps)
+
+    def span(self):
+        seconds = [step["time/step"] for step in self.steps]
+        return f"{self.mean():.2f} ({min(seconds):.2f} to {max(seconds):.2f})"
+
+
+def time_job(program, overrides):
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as log:
+        metrics, gb_at_step = Path(folder) / "metrics.jsonl", {}
+        command = [sys.executable, *program, *overrides, f"output_dir={folder}"]
+        process = psutil.Popen(
+            command, stdout=log, stderr=subprocess.STDOUT, env=os.environ | QUIET
+        )
+        while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+            done = metrics.read_bytes().count(b"\n") if metrics.exists() else 0
+            gb_at_step.setdefault(done, process.memory_info().rss / 1e9)
+            time.sleep(0.5)
+        if ended[1]:
+            log.seek(0)
+            sys.exit(f"{' '.join(command)} failed:\n{log.read()[-3000:]}")
+        steps = list(map(json.loads, metrics.read_text().splitlines()))
+    if not all(step["grad_norm"] > 0 for step in steps):
+        sys.exit(f"{' '.join(command)} had a step with no gradient, so its time means nothing.")
+    return Timing(steps[1:], ended[2].ru_maxrss * 1024 / 1e9, gb_at_step)
