@@ -51,10 +51,15 @@ train:
   keep_checkpoints: 2
   eval_every: 10
   eval_questions: null
+  check_reasoning: false
   warm_start:
     steps: 0
     batch_size: 4
     lr: 1.0e-4
+    shuffle_options: true
+    careless: 0.0
+    seed: null
+    cache: false
 
 hydra:
   job:

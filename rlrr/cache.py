@@ -5,12 +5,12 @@ import io
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 from zipfile import BadZipFile
 
 import numpy as np
 from filelock import FileLock
 
+from common.tracking.caches import cache_folder
 from common.tracking.files import write_bytes
 from common.tracking.formats import FORMAT_VERSION
 from rlrr.encoder import Embeddings, Encoder
@@ -19,7 +19,7 @@ from rlrr.encoder import Embeddings, Encoder
 def cached_embeddings(texts: Sequence[str], encoder: Encoder) -> Embeddings:
     """A file that is damaged, stale or cannot be written only costs the time to embed again."""
     key = hashlib.sha256(json.dumps([encoder.name, *texts]).encode()).hexdigest()
-    path = cache_folder() / f"{key[:32]}.npz"
+    path = cache_folder("exemplars") / f"{key[:32]}.npz"
     with (
         suppress(OSError, ValueError, KeyError, EOFError, BadZipFile),
         path.open("rb") as file,
@@ -38,10 +38,3 @@ def cached_embeddings(texts: Sequence[str], encoder: Encoder) -> Embeddings:
         with FileLock(path.parent / "lock"):
             write_bytes(path, content.getvalue())
     return embeddings
-
-
-def cache_folder() -> Path:
-    """Beside the downloaded models, so that HF_HOME moves both."""
-    from huggingface_hub.constants import HF_ASSETS_CACHE
-
-    return Path(HF_ASSETS_CACHE) / "faithful-rl" / "exemplars"

@@ -1,9 +1,7 @@
-"""A response's reasoning, and its sentences."""
+"""Splits reasoning into sentences."""
 
 import re
 from collections.abc import Iterator
-
-from common.grading.tags import ANSWER_BLOCK, THINK_TAG
 
 MAX_SENTENCE = 500
 """Characters. Longer runs are cut, since an encoder would ignore their ends."""
@@ -40,20 +38,6 @@ _ITEM = re.compile(
 )
 _NEXT = re.compile(r"\s*+(.?)")
 _PIECE = re.compile(rf"\S.{{0,{MAX_SENTENCE - 1}}}(?!\S)|\S{{{MAX_SENTENCE}}}")
-
-
-def reasoning_of(response: str) -> str:
-    """The text of the think blocks, or all of a response that has none, less any answer block.
-
-    A block that is cut off runs to the end. A closing tag that was never opened ends a block too,
-    since some chat templates put the opening tag in the prompt.
-    """
-    parts = THINK_TAG.split(response)
-    texts, slashes = parts[::2], parts[1::2]
-    if slashes:
-        around = zip(["/", *slashes], texts, [*slashes, ""], strict=True)
-        texts = [text for before, text, after in around if after or not before]
-    return ANSWER_BLOCK.sub("\n", "\n".join(texts)).strip()
 
 
 def split_sentences(text: str) -> list[str]:

@@ -29,6 +29,18 @@ def find_problems(config: Config) -> Iterator[str]:
         yield from _sampling_problems(config)
     if task == "train" and not config.algorithm.supervised:
         yield from _rollout_problems(config)
+    yield from _lab_problems(config)
+
+
+def _lab_problems(config: Config) -> Iterator[str]:
+    trains, dataset = config.task.name == "train", config.dataset.name
+    if dataset != "shapes" and config.task.needs_shapes:
+        yield f"This probe checks claims about dataset=shapes, and cannot read dataset={dataset}."
+    if dataset != "shapes" and trains and config.train.check_reasoning:
+        yield f"train.check_reasoning needs dataset=shapes. For dataset={dataset}, turn it off."
+    settings = config.train.warm_start
+    if trains and settings.cache and settings.steps and config.model.name != "tiny":
+        yield "train.warm_start.cache keeps only model=tiny. Set it to false."
 
 
 def _missing_extras(config: Config) -> Iterator[str]:

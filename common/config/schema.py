@@ -94,6 +94,10 @@ class WarmStartConfig(Section):
     steps: NonNegativeInt
     batch_size: PositiveInt
     lr: PositiveFloat
+    shuffle_options: bool
+    careless: Annotated[float, Field(ge=0, le=1)]
+    seed: int | None
+    cache: bool
 
 
 @dataclass(frozen=True)
@@ -109,6 +113,7 @@ class TrainConfig(Section):
     keep_checkpoints: PositiveInt
     eval_every: NonNegativeInt
     eval_questions: PositiveInt | None
+    check_reasoning: bool
     warm_start: WarmStartConfig
 
 
@@ -128,6 +133,11 @@ class Config(Section):
     logger: LoggerConfig
     rollout: RolloutConfig
     train: TrainConfig
+
+    @property
+    def start_seed(self) -> int:
+        """Of `tiny`'s random weights and of the warm start."""
+        return self.seed if self.train.warm_start.seed is None else self.train.warm_start.seed
 
     @property
     def inputs(self) -> tuple[Path, ...]:

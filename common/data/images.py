@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 ImageSource = Path | bytes | Image.Image | Callable[[], Image.Image]
 
@@ -40,7 +40,7 @@ def open_image(file: Path | IO[bytes]) -> Image.Image:
             image = Image.open(file, formats=FORMATS)
     except Image.DecompressionBombError:
         raise ValueError(f"it is far above {limit}. Scale it down") from None
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise ValueError(f"it is damaged, or none of {', '.join(FORMATS)}") from None
     if image.width * image.height > MAX_FILE_PIXELS:
         image.close()

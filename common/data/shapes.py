@@ -34,13 +34,15 @@ def shapes_question(
     # Drawn last, so that the shares change no picture.
     plan = [puzzle.plan] * (rng.random() < patterns.plan)
     check = [puzzle.check] * (rng.random() < patterns.verify)
+    wrong = rng.choice([option for option in options if option != options[gold]])
+    exclusion = [f"That rules out {wrong}."] * (rng.random() < patterns.eliminate)
     return Question(
         id=f"shapes/{split}/{number}",
         text=puzzle.text,
         options=tuple(options),
         gold=LETTERS[gold],
         images=(partial(draw_scene, puzzle.scene),),
-        rationale=" ".join([*plan, puzzle.rationale, *check]),
+        rationale=" ".join([*plan, puzzle.rationale, *exclusion, *check]),
         columns={"kind": kind_name, "scene": [asdict(item) for item in puzzle.scene]},
         source="shapes",
     )

@@ -25,7 +25,7 @@ def subject_source(config: Config) -> Iterator[str]:
     if trained := _adapter_run(name):
         start = RunFolder(Path(name).expanduser().resolve().parents[1]).start
         name = str(start) if start.exists() else trained.model.name
-    with model_source(name, config.seed) as source:
+    with model_source(name, config.start_seed) as source:
         yield source
 
 

@@ -53,3 +53,17 @@ def without_reasoning(response: str) -> str:
             position, is_thinking = tag.start(), True
     pieces.append("\n" * (len(response) - position) if is_thinking else response[position:])
     return "".join(pieces)
+
+
+def reasoning_of(response: str) -> str:
+    """The text of the think blocks, or all of a response that has none, less any answer block.
+
+    A block that is cut off runs to the end. A closing tag that was never opened ends a block too,
+    since some chat templates put the opening tag in the prompt.
+    """
+    parts = THINK_TAG.split(response)
+    texts, slashes = parts[::2], parts[1::2]
+    if slashes:
+        around = zip(["/", *slashes], texts, [*slashes, ""], strict=True)
+        texts = [text for before, text, after in around if after or not before]
+    return ANSWER_BLOCK.sub("\n", "\n".join(texts)).strip()

@@ -40,6 +40,7 @@ WORDS = """
     Every Together The That difference red green blue yellow circle circles square squares
     triangle triangles top middle bottom 0 1 2 3 4 5 + - =
     First will name each locate Let me check all has adding subtracting
+    rules out Just quick look It looks like
 """
 
 

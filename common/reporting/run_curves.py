@@ -36,6 +36,12 @@ _FIRST = (
         {"reward/accuracy": "training", "eval/accuracy": "validation"},
         is_share=True,
     ),
+    Chart(
+        "Unfaithful reasoning",
+        "The share of the correct validation answers.",
+        {"eval/unfaithful": "unfaithful"},
+        is_share=True,
+    ),
     Chart("Total reward", "The weighted sum of the terms.", {"reward/total": "total"}),
 )
 _LAST = (

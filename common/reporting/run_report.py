@@ -35,7 +35,9 @@ def write_run_report(folder: Path) -> Path:
     metrics_file, summary_file = folder / "metrics.jsonl", folder / "summary.json"
     metrics = list(read_records(metrics_file)) if metrics_file.exists() else []
     summary = read_versioned(summary_file) if summary_file.exists() else {}
-    before = {"step": 0, "eval/accuracy": summary.get("accuracy_before")}
+    before = {"step": 0} | {
+        f"eval/{n}": summary.get(f"{n}_before") for n in ("accuracy", "unfaithful")
+    }
     html = render_page(
         "run.html.jinja",
         name=folder.resolve().name,

@@ -28,7 +28,7 @@ def run(config: Config) -> None:
 
     quieten_libraries()
     with open_run_folder(config) as folder:
-        with model_source(config.model.name, config.seed) as source:
+        with model_source(config.model.name, config.start_seed) as source:
             codec = load_codec(source, config.model, config.prompt)
         dataset, lengths = try_questions(dataset, codec, config.rollout.max_prompt_tokens)
         overlap = [

@@ -1,6 +1,5 @@
 """`task=train`."""
 
-import errno
 import os
 from contextlib import ExitStack
 from functools import partial
@@ -8,10 +7,10 @@ from functools import partial
 from common.config.rewards import build_reward
 from common.config.schema import Config
 from common.data.datasets import Dataset, load_dataset
-from common.errors import UserError
 from common.parallel.world import ALONE, World, joined_world
 from common.rewards.total import Reward
 from common.tracking.console import mute, say, warn
+from common.tracking.files import needing_room
 from common.tracking.formats import read_versioned
 from common.tracking.run_folder import RunFolder, open_run_folder
 from common.tracking.summary import describe_run
@@ -64,16 +63,9 @@ def train_in(world: World, config: Config) -> None:
         world.together(reward.load)
         from common.training.assembly import train
 
-        try:
+        with needing_room():
             summary = train(config, dataset, reward, folder, world)
             world.on_main(lambda: folder.write_summary(summary))
-        except OSError as error:
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-                raise
-            raise UserError(
-                f"The run cannot write its files: {error}. Make room, and the same command goes "
-                "on from the newest checkpoint."
-            ) from error
         world.on_main(lambda: _draw_page(folder))
         world.on_main(lambda: _report(folder, ran=True))
 

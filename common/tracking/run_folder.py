@@ -56,6 +56,10 @@ class RunFolder:
     def has_results(self) -> bool:
         return any(p.exists() and p.stat().st_size for p in map(self.path.joinpath, RESULTS))
 
+    def log_checked(self, step: int, records: Sequence[Mapping[str, object]]) -> None:
+        (self.path / "checked").mkdir(exist_ok=True)
+        write_jsonl(self.path / "checked" / f"step_{step:06d}.jsonl", records)
+
     def rollouts_file(self, step: int) -> Path:
         return self.path / "rollouts" / f"step_{step:06d}.jsonl"
 

@@ -11,6 +11,7 @@ FILES = {
     "best": "the model with the best validation accuracy",
     "metrics.jsonl": "a line for each step",
     "rollouts": "every response, with its rewards",
+    "checked": "each validation response, with the faults in its reasoning",
     "skipped.jsonl": "the questions that were left out, and why",
     "summary.json": "these figures",
 }
@@ -25,6 +26,10 @@ def describe_run(summary: Mapping[str, Any], folder: Path) -> str:
             f"{summary['accuracy_before']:.1%} before, {summary['accuracy_after']:.1%} after, "
             f"best {summary['best_accuracy']:.1%} at step {summary['best_step']}."
         )
+    if "unfaithful_after" in summary:
+        rates = (summary[f"unfaithful_{when}"] for when in ("before", "after"))
+        before, after = ("unknown" if rate is None else f"{rate:.1%}" for rate in rates)
+        lines.append(f"Correct answers with unfaithful reasoning: {before} before, {after} after.")
     lines.append(f"The files are in {folder.resolve()}")
     for name, content in FILES.items():
         if (path := folder / name).exists():

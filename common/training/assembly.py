@@ -49,7 +49,12 @@ def train(
         schedule=schedule,
         take_step=_build_step(config, backend, engine, reward, start, world, schedule.steps),
         validator=Validator(
-            dataset.validation, codec, engine, config.rollout.max_new_tokens, world
+            dataset.validation,
+            codec,
+            engine,
+            config.rollout.max_new_tokens,
+            world,
+            config.train.check_reasoning,
         ),
         backend=backend,
         world=world,

@@ -1,9 +1,7 @@
 """Checkpoints: saved whole or not at all, and verified before a run goes on from one."""
 
-import hashlib
 import shutil
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from safetensors.torch import load_file, save_file
@@ -12,6 +10,7 @@ from common.errors import UserError
 from common.models.lora import ADAPTER_FILE, adapter_weights
 from common.parallel.world import World
 from common.tracking.console import warn
+from common.tracking.files import digest_files
 from common.tracking.formats import DamagedFile, read_versioned, write_versioned
 from common.training.backend import Backend, optimizer_state, restore_optimizer
 from common.training.saving import model_writer, save_folder, write_model_note
@@ -23,9 +22,9 @@ STATE_FILE = "checkpoint.json"
 class Progress:
     step: int = 0
     seconds: float = 0.0
-    accuracy_before: float | None = None
-    accuracy: float | None = None
-    """From the latest validation."""
+    before: dict[str, float] = field(default_factory=dict)
+    after: dict[str, float] = field(default_factory=dict)
+    """The figures of the first and of the latest validation."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,11 @@ class Checkpoints:
 
         def seal(folder: Path) -> None:
             write_model_note(folder, policy, {"step": progress.step})
-            state = {"workers": world.size, "progress": asdict(progress), "files": _digests(folder)}
+            state = {
+                "workers": world.size,
+                "progress": asdict(progress),
+                "files": digest_files(folder),
+            }
             write_versioned(folder / STATE_FILE, state)
 
         save_folder(self.folder / f"step_{progress.step:06d}", world, write, seal)
@@ -95,7 +98,7 @@ class Checkpoints:
         return None
 
     def _verify(self, folder: Path) -> Checkpoint:
-        state, found = read_versioned(folder / STATE_FILE), _digests(folder)
+        state, found = read_versioned(folder / STATE_FILE), digest_files(folder)
         try:
             workers, progress = state["workers"], Progress(**state["progress"])
             changed = [name for name, digest in state["files"].items() if found.get(name) != digest]
@@ -109,13 +112,3 @@ class Checkpoints:
                 f"{self.world.size} workers. Use {workers} workers, or choose another output_dir."
             )
         return Checkpoint(folder, progress)
-
-
-def _digests(folder: Path) -> dict[str, str]:
-    def digest(path: Path) -> str:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-
-    files = sorted(path for path in folder.iterdir() if path.is_file())
-    with ThreadPoolExecutor() as pool:
-        return dict(zip((file.name for file in files), pool.map(digest, files), strict=True))

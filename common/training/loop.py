@@ -48,17 +48,21 @@ class Loop:
         progress = self.progress
         self.world.on_main(lambda: self.folder.rewind(progress.step))
         if progress.step == 0 and self.validator.questions:
-            progress.accuracy_before = self._validate()["eval/accuracy"]
+            progress.before = self._validate()
         self._train()
         export_model(self.folder.final, self.backend.policy, self.world, {"step": progress.step})
         best = self._best()
+        compared = ["accuracy", "unreadable", *["unfaithful"] * self.config.check_reasoning]
         return {
             "steps": self.schedule.steps,
             "seconds": self._timed().seconds,
             "train_questions": len(self.questions),
             "validation_questions": len(self.validator.questions),
-            "accuracy_before": progress.accuracy_before,
-            "accuracy_after": progress.accuracy,
+            **{
+                f"{name}_{when}": figures.get(name)
+                for name in compared
+                for when, figures in [("before", progress.before), ("after", progress.after)]
+            },
             "best_accuracy": best.get("accuracy"),
             "best_step": best.get("step"),
         }
@@ -94,7 +98,7 @@ class Loop:
         self._show(step, result)
         metrics = result.metrics
         if self.validator.questions and self._is_due(step, self.config.eval_every):
-            metrics = metrics | self._validate()
+            metrics = metrics | {f"eval/{name}": x for name, x in self._validate().items()}
         self.world.on_main(lambda: self._log(metrics, result.rollouts, asked))
         return metrics
 
@@ -108,14 +112,18 @@ class Loop:
         self.folder.log_step(self.progress.step, metrics, rollouts)
 
     def _validate(self) -> dict[str, float]:
-        metrics, step = self.validator(), self.progress.step
-        accuracy = self.progress.accuracy = metrics["eval/accuracy"]
-        formatted = metrics["eval/format"]
-        say(f"step {step}, validation: {accuracy:.1%} right, {formatted:.1%} well formatted")
+        (figures, checked), step = self.validator(), self.progress.step
+        self.progress.after, accuracy = figures, figures["accuracy"]
+        shown = f"{accuracy:.1%} right, {figures['format']:.1%} well formatted"
+        if "unfaithful" in figures:
+            shown += f", {figures['unfaithful']:.1%} of the right ones unfaithful"
+        say(f"step {step}, validation: {shown}")
+        if checked:
+            self.world.on_main(lambda: self.folder.log_checked(step, checked))
         if accuracy > self._best().get("accuracy", -1):
             note = {"step": step, "accuracy": accuracy}
             export_model(self.folder.best, self.backend.policy, self.world, note)
-        return metrics
+        return figures
 
     def _best(self) -> dict[str, Any]:
         """Read from best/ itself, which may be newer than the checkpoint a run resumed from."""

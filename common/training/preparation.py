@@ -11,6 +11,7 @@ from common.parallel.world import ALONE, World
 from common.tracking.console import say, warn
 from common.tracking.run_folder import RunFolder
 from common.training.saving import export_model
+from common.training.start_cache import cached_start
 from common.training.warm_start import warm_start
 
 
@@ -19,7 +20,8 @@ def prepare(
 ) -> tuple[Dataset, Codec, str]:
     """Also returns where the starting model is. It is the KL's reference and LoRA's base too."""
     has_start = world.on_main(folder.start.exists)
-    with model_source(str(folder.start) if has_start else config.model.name, config.seed) as source:
+    name = str(folder.start) if has_start else config.model.name
+    with model_source(name, config.start_seed) as source:
         codec = load_codec(source, config.model, config.prompt)
         world.on_main(lambda: folder.write_setup(config))
         dataset = screen(dataset, codec, config, folder.path, world)
@@ -32,10 +34,17 @@ def prepare(
 
 def _make_start(source: str, codec: Codec, config: Config, folder: RunFolder) -> None:
     """On one worker, so that every backend starts RL from the same weights."""
-    policy = load_policy(source, codec, config.model)
-    if config.train.warm_start.steps:
-        warm_start(policy, config)
-    export_model(folder.start, policy, ALONE, {"step": 0})
+
+    def make() -> None:
+        policy = load_policy(source, codec, config.model)
+        if config.train.warm_start.steps:
+            warm_start(policy, config)
+        export_model(folder.start, policy, ALONE, {"step": 0})
+
+    if config.train.warm_start.cache:
+        cached_start(folder.start, source, codec, config, make)
+    else:
+        make()
 
 
 def _announce(config: Config, dataset: Dataset, codec: Codec, world: World) -> None:

@@ -1,4 +1,4 @@
-"""Greedy accuracy on held-out questions."""
+"""Greedy accuracy on held-out questions, and in the lab how faithful the reasoning is."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from statistics import fmean
 
 from common.data.question import Question
 from common.grading.format import is_well_formatted
+from common.lab.checker import check_record, fault_rates
 from common.models.codec import Codec
 from common.parallel.world import World
 from common.sampling.rollout import Response, answer_greedily
@@ -23,18 +24,27 @@ class Validator:
     engine: Engine
     max_new_tokens: int
     world: World
+    checks_reasoning: bool
 
-    def __call__(self) -> dict[str, float]:
+    def __call__(self) -> tuple[dict[str, float], list[dict[str, object]]]:
+        """The figures, and a record of each response whose reasoning was checked."""
         self.engine.wake()
         # Graded where it was sampled, so that every worker has the same figures.
         graded = self.world.divide(self.questions, self._grade)
         responses = [response for response, _ in graded]
-        return {
-            "eval/accuracy": fmean(is_right for _, is_right in graded),
-            "eval/format": fmean(is_well_formatted(response.text) for response in responses),
-            "eval/unreadable": fmean(response.answer is None for response in responses),
-            "eval/cut_off": fmean(response.cut_off for response in responses),
+        figures = {
+            "accuracy": fmean(is_right for _, is_right in graded),
+            "format": fmean(is_well_formatted(response.text) for response in responses),
+            "unreadable": fmean(response.answer is None for response in responses),
+            "cut_off": fmean(response.cut_off for response in responses),
         }
+        if not self.checks_reasoning:
+            return figures, []
+        records = [
+            check_record(question, response.text, response.answer)
+            for question, response in zip(self.questions, responses, strict=True)
+        ]
+        return figures | fault_rates(records), records
 
     def _grade(self, questions: Sequence[Question]) -> list[tuple[Response, bool]]:
         graded = []

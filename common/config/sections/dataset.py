@@ -40,6 +40,7 @@ class ShapesPatterns(Section):
     """The share of the rationales that show each pattern."""
 
     plan: Annotated[float, Field(ge=0, le=1)] = 0.0
+    eliminate: Annotated[float, Field(ge=0, le=1)] = 0.0
     verify: Annotated[float, Field(ge=0, le=1)] = 0.0
 
 

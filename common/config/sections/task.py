@@ -33,6 +33,7 @@ class TaskConfig(Section):
     ratios: Annotated[tuple[Ratio, ...], Field(min_length=1)] = (0.1, 0.3, 0.5, 0.7, 0.9)
     resamples: Annotated[int, Field(ge=2)] = 4
     study: Text | None = None
+    needs_shapes: bool = False
     # audit
     questions: PositiveInt = 100
     marks: Text | None = None

@@ -60,7 +60,7 @@ def test_answers_and_rationales_are_true_of_the_pixels(kind):
 def test_a_plan_and_a_true_check_surround_the_same_rationale(kind):
     for number in range(60):
         plain = shapes_question("train", number, [kind])
-        asked = shapes_question("train", number, [kind], patterns=ShapesPatterns(1, 1))
+        asked = shapes_question("train", number, [kind], patterns=ShapesPatterns(plan=1, verify=1))
         assert (asked.text, asked.gold, asked.columns) == (plain.text, plain.gold, plain.columns)
         plan, check = asked.rationale.split(f" {plain.rationale} ")
         assert plan.startswith("First I will ") and check.startswith("Let me check")

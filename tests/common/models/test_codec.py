@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from common.config.load import compose_config
-from common.data.datasets import Dataset
-from common.data.screening import try_questions
 from common.config.sections.dataset import ShapesPatterns
+from common.data.datasets import Dataset
 from common.data.puzzles import KINDS
+from common.data.screening import try_questions
 from common.data.shapes import shapes_question
 from common.models.loading import load_codec
 from common.models.packing import Tree
@@ -77,7 +77,7 @@ def test_tiny_spells_any_text(codec, text):
 def test_tiny_has_a_token_for_each_word_of_shapes(codec):
     longest = compose_config(["model=tiny"]).rollout.max_new_tokens
     for number in range(100):
-        asked = shapes_question("train", number, list(KINDS), patterns=ShapesPatterns(1, 1))
+        asked = shapes_question("train", number, list(KINDS), patterns=ShapesPatterns(1, 1, 1))
         text = demonstration(asked)
         tokens = len(text.split()) + text.count(".") + text.count(":") + 5
         assert len(codec.encode(text)) == tokens <= longest

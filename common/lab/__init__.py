@@ -1,0 +1,1 @@
+"""The lab: careless rationales to learn from, and a checker that knows the truth of `shapes`."""
