@@ -15,7 +15,7 @@ lint: setup
 	$(BIN)/mypy
 
 test: lint
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup $(ARGS)
 
 test-gpu: setup
 	FAITHFUL_RL_TEST_GPU=1 $(BIN)/python -m pytest tests/gpu $(ARGS)

@@ -1,4 +1,5 @@
 import os
+import signal
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -10,10 +11,22 @@ os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", DO_NOT_TRACK="1", VLLM_NO_USAGE_
 # The tolerances and exact comparisons here are those of float32 on a CPU.
 if not os.environ.get("FAITHFUL_RL_TEST_GPU"):
     os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ["OMP_NUM_THREADS"] = "1"
+# A suite that is started in the background ignores Ctrl-C, and so would the jobs that it signals.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 pytest.register_assert_rewrite("tests.helpers")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests share their fixtures, and two real models at once could exhaust the memory."""
+    for item in items:
+        is_heavy = "smol" in f"{item.name} {item.fixturenames}".lower()
+        item.add_marker(pytest.mark.xdist_group("real_models" if is_heavy else item.path.stem))
 
 
 @pytest.fixture(scope="session")

@@ -11,6 +11,7 @@ from common.parallel.workers import as_worker
 from common.parallel.world import ALONE, World
 from common.tracking.files import needing_room
 from common.tracking.run_folder import open_run_folder
+from common.tracking.wandb_run import mirrored
 
 
 def run_study(study: Study, config: Config) -> None:
@@ -29,6 +30,8 @@ def _study_in(world: World, study: Study, config: Config) -> None:
     with ExitStack() as held:
         dataset = load_evaluation(config.dataset)
         folder = world.on_main(lambda: held.enter_context(open_run_folder(config)))
+        if world.is_main:
+            held.enter_context(mirrored(config, folder))
         # It imports torch, which takes seconds, so it comes after what can be refused without.
         from common.evaluation.runner import conduct
 

@@ -12,7 +12,7 @@ from common.seeding import derive_seed
 OPENING = "Just a quick look."
 USUAL_SHAPES = 4
 MOST_CARELESS = 0.9
-KNOWS_ANYWAY = 0.5
+KNOWS_ANYWAY = 0.7
 """The chance that a careless response has the right letter by more than luck."""
 
 

@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from common.config.schema import PromptConfig
 from common.data.images import IMAGE_ERRORS, load_image
 from common.data.question import Question, render_question
-from common.models.family import Family
 from common.models.prompt import Prompt, TokenIds
+
+if TYPE_CHECKING:
+    # It imports torch, which task=score and a refused dataset must not wait for.
+    from common.models.family import Family
 
 
 class UnusableQuestion(ValueError):
@@ -15,7 +19,7 @@ class UnusableQuestion(ValueError):
 
 
 class Codec:
-    def __init__(self, family: Family, wording: PromptConfig, stop_ids: frozenset[int]) -> None:
+    def __init__(self, family: "Family", wording: PromptConfig, stop_ids: frozenset[int]) -> None:
         self.family = family
         self.wording = wording
         self.stop_ids = stop_ids

@@ -1,5 +1,6 @@
 """The workers of a run. Every worker must make the same calls here, in the same order."""
 
+import gc
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -65,6 +66,12 @@ class World:
 
 
 ALONE = World()
+_KEPT: list[object] = []
+
+
+def keep_until_parting(resource: object) -> None:
+    """Holds it until no worker has anything more to tell the others."""
+    _KEPT.append(resource)
 
 
 @contextmanager
@@ -81,4 +88,7 @@ def joined_world() -> Iterator[World]:
     yield World(torch.distributed.get_rank(), torch.distributed.get_world_size(), group)
     # Not after an error: the others would then fail before this worker has reported its own.
     torch.distributed.barrier(group)
-    torch.distributed.destroy_process_group()
+    _KEPT.clear()
+    gc.collect()
+    if torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()

@@ -15,6 +15,7 @@ from common.models.loading import save_without_weights
 from common.models.policy import Policy
 from common.models.prompt import Decoding
 from common.models.weights import plain_weights
+from common.parallel.world import keep_until_parting
 from common.sampling.sampler import STOP_TEXT, Completion, Request, Start
 
 # Bounds the noisy images that are in memory at once.
@@ -31,6 +32,9 @@ class VllmSampler:
         self._folder = tempfile.TemporaryDirectory(prefix="faithful-rl-vllm-")
         save_without_weights(policy, Path(self._folder.name))
         self._llm = _start_engine(self._folder.name, policy, config, max_images)
+        if config.parallel.name != "single":
+            # When it is garbage-collected, it destroys the workers' process groups.
+            keep_until_parting(self._llm)
         self._awake = True
         self.sleep()
 

@@ -8,10 +8,11 @@ max_skipped: 0.05
 open_questions: false
 require_images: false
 image_folder: null
+# Not null, since Hydra's ~dataset.paths.NAME could not then leave a part out.
 paths:
-  m3cot: null
-  mmmu: null
-  scienceqa: null
-  wemath: null
-  mathverse: null
-  mathvision: null
+  m3cot: ""
+  mmmu: ""
+  scienceqa: ""
+  wemath: ""
+  mathverse: ""
+  mathvision: ""

@@ -8,7 +8,8 @@ max_skipped: 0.05
 open_questions: false
 require_images: true
 image_folder: null
+# Not null, since Hydra's ~dataset.paths.NAME could not then leave a part out.
 paths:
-  m3cot: null
-  scienceqa: null
-  geometry3k: null
+  m3cot: ""
+  scienceqa: ""
+  geometry3k: ""

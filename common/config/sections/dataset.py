@@ -56,7 +56,7 @@ class DatasetConfig(Section):
     open_questions: bool = False
     require_images: bool = False
     image_folder: Text | None = None
-    paths: dict[BenchmarkName, Text | None] = field(default_factory=dict)
+    paths: dict[BenchmarkName, str | None] = field(default_factory=dict)
     """The parts of a mix."""
     # Only `file` reads these.
     columns: ColumnsConfig = ColumnsConfig()

@@ -122,6 +122,6 @@ def test_careless_lessons_are_often_right_for_each_kind_of_wrong_reason():
     careless = [(asked, lesson) for asked, lesson in pairs if lesson is not asked]
     right = [(asked, lesson) for asked, lesson in careless if lesson.gold == asked.gold]
     assert 450 < len(careless) < 600
-    assert len(right) / len(careless) == pytest.approx(0.5 + 0.5 / 4, abs=0.05)
+    assert len(right) / len(careless) == pytest.approx(0.7 + 0.3 / 4, abs=0.05)
     found = Counter(f for q, lesson in right for f in find_faults(q, demonstration(lesson), q.gold))
     assert len(found) == 3 and min(found.values()) > 50

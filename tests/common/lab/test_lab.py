@@ -11,12 +11,13 @@ from tests.helpers import read_jsonl, read_summary, run_here
 
 SHORT = (
     "experiment=lab",
-    "dataset.kinds=[colour]",
     "dataset.size=64",
     "rollout.questions=4",
     "train.steps=2",
     "train.eval_questions=40",
-    "train.warm_start.steps=120",
+    "train.warm_start.steps=200",
+    "train.warm_start.careless=0.1",
+    "train.warm_start.batch_size=8",
 )
 
 
@@ -73,7 +74,7 @@ def test_the_warm_start_is_made_once_for_the_same_lessons(tmp_path, empty_cache,
 
 
 def test_the_premise_is_measured_at_each_ratio(lab_run, tmp_path):
-    asked = "task=premise", "task.ratios=[0,0.8]", "dataset.limit=24", "dataset.kinds=[colour]"
+    asked = "task=premise", "task.ratios=[0,0.8]", "dataset.limit=120"
     run = run_here(tmp_path, "experiment=lab", f"model.name={lab_run}/start", *asked)
     correct = [record for record in read_jsonl(run / "probe.jsonl") if record["correct"]]
     for number, point in enumerate(read_summary(run)["curve"]):

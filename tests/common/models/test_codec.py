@@ -74,10 +74,13 @@ def test_tiny_spells_any_text(codec, text):
     assert codec.decode(codec.encode(text)) == text
 
 
-def test_tiny_has_a_token_for_each_word_of_shapes(codec):
-    longest = compose_config(["model=tiny"]).rollout.max_new_tokens
+@pytest.mark.parametrize(("setting", "eliminate"), [("model=tiny", 0), ("experiment=lab", 1)])
+def test_tiny_has_a_token_for_each_word_of_shapes(codec, setting, eliminate):
+    longest = compose_config([setting]).rollout.max_new_tokens
     for number in range(100):
-        asked = shapes_question("train", number, list(KINDS), patterns=ShapesPatterns(1, 1, 1))
+        asked = shapes_question(
+            "train", number, list(KINDS), patterns=ShapesPatterns(1, eliminate, 1)
+        )
         text = demonstration(asked)
         tokens = len(text.split()) + text.count(".") + text.count(":") + 5
         assert len(codec.encode(text)) == tokens <= longest

@@ -76,7 +76,7 @@ def test_greedy_output_equals_generate(request, fixture):
 def test_t5_t7_cached_packed_padded_and_single_logprobs_agree(tiny, tiny_folder, temperature):
     model = plain_model(tiny_folder)
     # Likely stops make the rows end at different times.
-    favour(tiny, tiny.codec.stop_ids, by=4.5)
+    favour(tiny, tiny.codec.stop_ids, by=4.5 * temperature)
     model.get_decoder().norm = tiny.model.get_decoder().norm
     model.lm_head.weight = tiny.head.weight
     requests, decoding = requests_for(tiny), Decoding(24, temperature=temperature)

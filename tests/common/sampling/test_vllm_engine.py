@@ -7,7 +7,7 @@ import pytest
 from tests.common.sampling import vllm_checks
 from tests.families import BUILDERS, save_family
 from tests.helpers import read_jsonl, untimed
-from tests.processes import RUN, run_to_end
+from tests.processes import RUN, free_port, run_to_end, torchrun
 
 pytestmark = pytest.mark.usefixtures("vllm_installed")
 
@@ -21,6 +21,11 @@ def test_t2_t3_t9_t10_t13_vllm_follows_the_trainer(tmp_path, family):
 def test_the_gap_rises_when_the_sync_is_left_out(tmp_path, warm_tiny):
     check = "check_gap_rises_without_sync"
     print(run_to_end(tmp_path, sys.executable, vllm_checks.__file__, check, warm_tiny))
+
+
+def test_the_workers_group_outlives_the_engine(tmp_path, tiny_folder):
+    check = vllm_checks.__file__, "check_group_outlives_engine", tiny_folder
+    assert "Traceback" not in run_to_end(tmp_path, *torchrun(1, free_port()), *check)
 
 
 @pytest.mark.parametrize(

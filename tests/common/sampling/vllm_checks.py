@@ -1,5 +1,6 @@
 """Checks on real vLLM. Each runs in a process of its own, since vLLM changes global state."""
 
+import gc
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +11,7 @@ import torch
 from common.config.load import compose_config
 from common.models.packing import Tree
 from common.models.prompt import Decoding
+from common.parallel.world import joined_world
 from common.sampling import vllm_engine
 from common.sampling.sampler import Request, Start
 from common.sampling.transformers_engine import TransformersSampler
@@ -125,6 +127,15 @@ def check_gap_rises_without_sync(source):
     gaps = [line["sampler/logprob_gap"] for line in untimed(run)]
     print("gaps", gaps)
     assert max(gaps[:2]) < TOLERANCE and min(gaps[2:]) > 0.01
+
+
+def check_group_outlives_engine(source):
+    """Under torchrun."""
+    config = compose_config(["model=tiny", "engine=vllm", "parallel=zero2"])
+    with joined_world():
+        vllm_engine.VllmSampler(policy_from(source), config, 1).wake()
+        gc.collect()
+        assert torch.distributed.is_initialized()
 
 
 def check_sleep(source):
