@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
+import torch
 from filelock import FileLock
 
 from common.config.schema import Config
@@ -33,7 +34,13 @@ def cached_start(
             say(f"The warm start is taken from {kept}")
             _copy(kept, target)
             return
-        make()
+        # Rounding varies with the threads and grows in training, and one key must mean one model.
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            make()
+        finally:
+            torch.set_num_threads(threads)
         _copy(target, kept)
         write_versioned(listing, {"files": digest_files(kept)})
 
