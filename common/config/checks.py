@@ -10,6 +10,7 @@ from common.config.sections.dataset import against_problems, dataset_problems
 from common.config.sections.logger import logger_problems
 from common.config.sections.reward import reward_problems
 from common.config.sections.task import input_problems
+from common.tracking.formats import ADAPTER_FILE
 
 
 def find_problems(config: Config) -> Iterator[str]:
@@ -22,7 +23,7 @@ def find_problems(config: Config) -> Iterator[str]:
         yield from _missing_extras(config)
         yield from _parallel_problems(config.parallel, trains=task == "train")
     if task in ("train", "eval", "probe", "check"):
-        yield from _model_problems(config.model.name)
+        yield from _model_problems(config.model.name, takes_adapter=task in ("eval", "probe"))
         yield from dataset_problems(config.dataset)
         yield from against_problems(config.task.against)
     if task == "probe" or (task == "train" and not config.algorithm.supervised):
@@ -68,8 +69,10 @@ def _parallel_problems(parallel: ParallelConfig, trains: bool) -> Iterator[str]:
         yield f"parallel.workers={parallel.workers}, but torchrun started {started}. Leave it out."
 
 
-def _model_problems(name: str) -> Iterator[str]:
+def _model_problems(name: str, takes_adapter: bool) -> Iterator[str]:
     path = Path(name).expanduser()
+    if takes_adapter and (path / ADAPTER_FILE).is_file():
+        return
     # A hub id is OWNER/NAME, so anything else with a slash can only mean a folder.
     is_local = path.exists() or name.startswith((".", "/", "~")) or name.count("/") > 1
     is_local |= (path.parent / "config.yaml").is_file()

@@ -11,10 +11,11 @@ from common.data.question import Question
 from common.errors import UserError
 from common.models.codec import Codec
 from common.models.loading import load_policy, model_source
-from common.models.lora import ADAPTER_FILE, add_lora, load_adapter
+from common.models.lora import add_lora, load_adapter
 from common.parallel.world import World
 from common.sampling.engines import build_engine
 from common.sampling.sampler import Engine
+from common.tracking.formats import ADAPTER_FILE
 from common.tracking.run_folder import RunFolder
 
 

@@ -11,8 +11,7 @@ from common.config.schema import LoraConfig
 from common.models.policy import Policy
 from common.models.sharding import gathered
 from common.seeding import derive_seed
-
-ADAPTER_FILE = "adapter.safetensors"
+from common.tracking.formats import ADAPTER_FILE
 
 
 def add_lora(policy: Policy, config: LoraConfig, seed: int) -> None:

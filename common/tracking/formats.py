@@ -10,6 +10,7 @@ from common.tracking.files import write_json
 
 FORMAT_VERSION = 1
 MODEL_NOTE = "faithful_rl.json"
+ADAPTER_FILE = "adapter.safetensors"
 
 
 class DamagedFile(UserError):

@@ -36,20 +36,21 @@ class SingleBackend:
         self.optimizer = build_adam(policy)
         self.masters: Sequence[Tensor] = self.optimizer.param_groups[0]["params"]
         self._max_grad_norm = max_grad_norm
-        # Adam passes over a weight with no gradient but moves one whose gradient is 0. Skipping
-        # sequences that add nothing must not change the result, so every weight has one.
-        for weight in self.masters:
-            weight.grad = torch.zeros_like(weight)
 
     def backward(self, loss: Tensor) -> None:
         loss.backward()
 
     def step(self, rate: float) -> float:
+        # Adam passes over a weight with no gradient but moves one whose gradient is 0. Skipping
+        # sequences that add nothing must not change the result, so every weight has one.
+        for weight in self.masters:
+            weight.grad = torch.zeros_like(weight) if weight.grad is None else weight.grad
         norm = torch.nn.utils.clip_grad_norm_(self.masters, self._max_grad_norm).item()
         if math.isfinite(norm):
             self.optimizer.param_groups[0]["lr"] = rate
             self.optimizer.step()
-        self.optimizer.zero_grad(set_to_none=False)
+        # Freed, so that the next gradient grows only as the activations shrink.
+        self.optimizer.zero_grad()
         return norm
 
 

@@ -7,11 +7,11 @@ from pathlib import Path
 from safetensors.torch import load_file, save_file
 
 from common.errors import UserError
-from common.models.lora import ADAPTER_FILE, adapter_weights
+from common.models.lora import adapter_weights
 from common.parallel.world import World
 from common.tracking.console import warn
 from common.tracking.files import digest_files
-from common.tracking.formats import DamagedFile, read_versioned, write_versioned
+from common.tracking.formats import ADAPTER_FILE, DamagedFile, read_versioned, write_versioned
 from common.training.backend import Backend, optimizer_state, restore_optimizer
 from common.training.saving import model_writer, save_folder, write_model_note
 

@@ -97,7 +97,7 @@ def test_best_is_the_model_of_the_best_validation(train, monkeypatch):
     monkeypatch.setattr(
         assembly.Validator,
         "__call__",
-        lambda _: {"eval/accuracy": next(accuracies), "eval/format": 1},
+        lambda _: ({"accuracy": next(accuracies), "format": 1}, []),
     )
     run = train(
         "train.steps=4", "train.eval_every=1", "train.save_every=1", "train.keep_checkpoints=3"

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from common.config.load import compose_config
-from common.data import datasets
+from common.data import splits
 from common.models import head
 from common.models.packing import Tree
 from common.models.policy import Policy
@@ -53,7 +53,7 @@ def record(name, overrides, folder, world):
     seen = {"gradients": [], "norms": [], "passes": []}
     moments = {}
     real_step, real_run, real_embed = Learner.step, Loop.run, Policy.embed
-    real_accumulate, real_read = Learner.accumulate, datasets.read_shapes
+    real_accumulate, real_read = Learner.accumulate, splits.read_shapes
 
     def step(learner, rate):
         seen["norms"].append(norm := real_step(learner, rate))
@@ -98,7 +98,7 @@ def record(name, overrides, folder, world):
         patch.setattr(Learner, "accumulate", accumulate)
         patch.setattr(Loop, "run", run)
         patch.setattr(Policy, "embed", embed)
-        patch.setattr(datasets, "read_shapes", read_shapes)
+        patch.setattr(splits, "read_shapes", read_shapes)
         # Several chunks of logits, and not as many on each worker.
         patch.setattr(head, "MAX_LOGITS", 512 * 20)
         patch.setattr(zero, "MAX_UNSHARDED_ELEMENTS", 100)
