@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 from common.data import shapes
+from common.training import start_cache
 from tests.helpers import read_jsonl, read_summary, run_here
 
 TASK = (
@@ -18,11 +19,18 @@ TASK = (
     "dataset.shuffle_options=false",
     "rollout.questions=24",
     "rollout.samples=4",
-    "train.lr=1e-3",
-    "train.steps=80",
-    "train.eval_every=80",
+    "prompt.instruction=Think.",
+    "train.warm_start.cache=true",
+    "train.lr=4e-4",
+    "train.steps=100",
+    "train.eval_every=100",
 )
 ALGORITHMS = ["rloo", "grpo", "reinforce_pp", "reinforce_pp_baseline"]
+
+
+@pytest.fixture(autouse=True)
+def shared_warm_starts(tmp_path_factory, monkeypatch):
+    monkeypatch.setattr(start_cache, "cache_folder", tmp_path_factory.getbasetemp().joinpath)
 
 
 def sampled_accuracy(run):
@@ -36,6 +44,7 @@ def sampled_accuracy(run):
 def test_rl_lifts_tiny_from_chance(tmp_path, algorithm, reward):
     run = run_here(tmp_path, *TASK, f"algorithm={algorithm}", f"reward={reward}")
     summary, (first, last) = read_summary(run), sampled_accuracy(run)
+    print(f"{summary['accuracy_before']:.1%} before, {summary['accuracy_after']:.1%} after")
     assert first < 0.35 and summary["accuracy_before"] < 0.35
     assert last > 0.8 and summary["accuracy_after"] >= 0.9
 

@@ -84,13 +84,14 @@ def record(name, overrides, folder, world):
 
     def run(loop):
         summary, policy = real_run(loop), loop.backend.policy
+        # Now, since DeepSpeed keeps the weights of a forward pass for the backward one.
+        seen["held"] = sum(weight.numel() for weight in policy.parameters())
         for _ in range(100 if name == "lora" else 0):
             dict(plain_weights(policy))
         seen["frozen"] = frozen_weights(policy)
         trees = [Tree(policy.codec.prompt(PROBE[0]), [PROBE[1]])]
         with torch.no_grad():
             seen["probe"] = loop.backend.forward(trees, Decoding(9)).cpu()
-        seen["held"] = sum(weight.numel() for weight in policy.parameters())
         return summary
 
     with pytest.MonkeyPatch.context() as patch:

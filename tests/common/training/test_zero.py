@@ -22,14 +22,17 @@ from tests.processes import free_port, run_to_end, torchrun
 
 pytestmark = pytest.mark.usefixtures("deepspeed_installed")
 
-NO_TAGS = "reward=outcome +reward.custom.ids=tests.helpers:reward_by_ids rollout.max_new_tokens=9"
+# With equal rewards, a KL's gradient would be a difference of near-equal numbers: mostly rounding.
+VARIED = "+reward.custom.ids=tests.helpers:reward_by_ids"
+NO_TAGS = f"reward=outcome {VARIED} rollout.max_new_tokens=9"
 SCENARIOS = {
     "odd_questions": "",
     "one_image": "dataset.limit=2 train.micro_batch_tokens=1",
     "one_question": "rollout.questions=1 rollout.samples=3 train.micro_batch_tokens=1",
     "same_prompt": "dataset.limit=2",
-    "kl": "algorithm=reinforce_pp algorithm.kl.coef=0.5",
-    "several_updates": "algorithm.kl.coef=0.1 algorithm.kl.estimator=k3 train.batch_size=4",
+    "kl": f"{VARIED} algorithm=reinforce_pp algorithm.kl.coef=0.5",
+    "several_updates": f"{VARIED} algorithm.kl.coef=0.1 algorithm.kl.estimator=k3 "
+    "train.batch_size=4",
     "nothing_to_learn": "reward=outcome reward.alpha.format=0 reward.alpha.accuracy=0 "
     "+reward.custom.ids=tests.common.training.recording:flat_in_step_two",
     "lora": "model.lora.rank=4 algorithm.kl.coef=0.1",
