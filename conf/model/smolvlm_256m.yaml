@@ -3,6 +3,7 @@
 model:
   name: HuggingFaceTB/SmolVLM-256M-Instruct
   freeze_vision: true
+  gradient_checkpointing: true
 
 rollout:
   questions: 2

@@ -1,14 +1,15 @@
 """The multiplications that a step cannot avoid, and how fast this machine does them."""
 
+import sys
 import time
 
 import torch
 from transformers import AutoConfig, AutoModelForImageTextToText
 
-from common.data.datasets import load_dataset
+from common.config.load import compose_config
 from common.models.linear import onednn_linear
 from common.models.loading import load_codec
-from common.training.schedule import questions_of_step
+from tests.speed.prompts import our_prompts
 
 SIDE = 2048
 
@@ -38,13 +39,17 @@ def flops_a_step(config):
         return sum(m.weight.numel() for m in module.modules() if isinstance(m, torch.nn.Linear))
 
     codec = load_codec(config.model.name, config.model, config.prompt)
-    questions, rollout = load_dataset(config.dataset, 0).train, config.rollout
     patches = (settings.vision_config.image_size // settings.vision_config.patch_size) ** 2
-    sampled, timed, total = rollout.samples * rollout.max_new_tokens, config.train.steps - 1, 0
-    for step in range(2, config.train.steps + 1):
-        for number in questions_of_step(step, len(questions), rollout.questions, config.seed):
-            prompt = codec.prompt(questions[number])
-            total += 2 * len(prompt.images) * patches * weights(model.model.vision_model)
-            total += 8 * (len(prompt.ids) + sampled) * weights(model.get_decoder())
-            total += 8 * sampled * weights(model.lm_head)
-    return total / timed
+    sampled, total = config.rollout.samples * config.rollout.max_new_tokens, 0
+    for prompt in list(our_prompts(config, codec))[config.rollout.questions :]:
+        total += 2 * len(prompt.images) * patches * weights(model.model.vision_model)
+        total += 8 * (len(prompt.ids) + sampled) * weights(model.get_decoder())
+        total += 8 * sampled * weights(model.lm_head)
+    return total / (config.train.steps - 1)
+
+
+if __name__ == "__main__":
+    rate = flops_a_step(compose_config(sys.argv[2:])) / float(sys.argv[1])
+    for name, peak in flops_a_second().items():
+        print(f"Our step: {rate / 1e9:.0f} GFLOPS, {rate / peak:.0%} of {name}, {peak / 1e9:.0f}.")
+    print()

@@ -1,9 +1,10 @@
 """`make bench`: our training step beside TRL's. Run it on a machine that does nothing else."""
 
 import argparse
+import subprocess
+import sys
 from statistics import fmean, median
 
-from common.config.load import compose_config
 from common.evaluation.tables import markdown_table
 from tests.speed.timing import OURS, ROOT, TRL, time_job
 
@@ -17,10 +18,12 @@ EVERY_JOB = (
     "train.save_every=0",
 )
 PHASES = ("rollout", "reward", "update")
+# For the slow jobs that no target depends on.
+ONE_STEP = "train.steps=2"
 SCS_JOBS = {
     "SCS, k=0.8, m=4": (),
-    "SCS, k=0.8, m=4, own views": ("reward.scs.share_views=false",),
-    "SCS, k=0.4, m=8": ("reward.scs.truncation_ratio=0.4", "reward.scs.resamples=8"),
+    "SCS, k=0.8, m=4, own views": ("reward.scs.share_views=false", ONE_STEP),
+    "SCS, k=0.4, m=8": ("reward.scs.truncation_ratio=0.4", "reward.scs.resamples=8", ONE_STEP),
 }
 
 
@@ -45,10 +48,11 @@ def show(title, timings):
                 f"{timing.mean(key):.2f}" if (key := f"time/{phase}") in timing.steps[0] else "-"
                 for phase in PHASES
             ),
+            f"{fmean(timing.kept_tokens):.0f}" if timing.kept_tokens else "-",
         ]
         for name, timing in timings.items()
     ]
-    header = title, "Seconds a step", "Time", "Speed", "Peak GB", "Memory", *PHASES
+    header = title, "Seconds a step", "Time", "Speed", "Peak GB", "Memory", *PHASES, "Kept"
     print(markdown_table(header, rows), end="\n\n", flush=True)
 
 
@@ -60,41 +64,33 @@ def against_trl(samples, tokens, overrides):
 
 
 def short(overrides):
-    from tests.speed.arithmetic import flops_a_second, flops_a_step
-
     timings = against_trl(16, 48, overrides)
-    for name, reward in ("ours with SCS", "reward=scs"), ("ours with RLRR", "reward=rlrr"):
-        timings[name] = time_job(OURS, job(16, 48, *overrides, reward))
+    timings["TRL with our oneDNN layers"] = time_job(
+        (*TRL, "--onednn"), job(16, 48, *overrides, ONE_STEP)
+    )
+    timings["ours, RLRR"] = time_job(OURS, job(16, 48, *overrides, "reward=rlrr"))
+    for name, settings in SCS_JOBS.items():
+        timings[f"ours, {name}"] = time_job(OURS, job(16, 48, *overrides, "reward=scs", *settings))
     show("16 samples x 48 tokens", timings)
-    rate = flops_a_step(compose_config(job(16, 48, *overrides))) / timings["ours"].mean()
-    for name, peak in flops_a_second().items():
-        print(
-            f"Our step: {rate / 1e9:.0f} GFLOPS, {rate / peak:.0%} of {name} at {peak / 1e9:.0f}."
-        )
-    print()
+    # In a process of its own: a job's peak memory starts from that of the process that starts it.
+    command = "-m", "tests.speed.arithmetic", str(timings["ours"].mean()), *job(16, 48, *overrides)
+    subprocess.run([sys.executable, *command], check=True)
 
 
 def long(overrides):
     show("8 samples x 256 tokens", against_trl(8, 256, overrides))
 
 
-def scs(overrides):
-    timings = {"outcome": time_job(OURS, job(16, 48, *overrides))}
-    for name, settings in SCS_JOBS.items():
-        timings[name] = time_job(OURS, job(16, 48, *overrides, "reward=scs", *settings))
-    show("16 samples x 48 tokens", timings)
-
-
 def scale(_):
     tiny = "model=tiny", "dataset.size=4000"
     timings = {
         f"{count} questions": time_job(
-            OURS, job(8, 48, *tiny, f"rollout.questions={count}", "train.steps=21")
+            OURS, job(8, 48, *tiny, f"rollout.questions={count}", "train.steps=11")
         )
         for count in (8, 80)
     }
     show("tiny, 8 samples x 48 tokens", timings)
-    timing = time_job(OURS, job(8, 48, *tiny, "rollout.questions=8", "train.steps=500"))
+    timing = time_job(OURS, job(4, 24, *tiny, "rollout.questions=4", "train.steps=500"))
     rows = []
     for first in range(0, 500, 100):
         steps = range(max(first, 2), first + 100)
@@ -104,12 +100,12 @@ def scale(_):
     print(markdown_table(["tiny, steps", "Median seconds", "Mean GB"], rows), end="\n\n")
 
 
-PARTS = {part.__name__: part for part in (short, long, scs, scale)}
+PARTS = {part.__name__: part for part in (short, long, scale)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("overrides", nargs="*", help="such as dataset=geometry3k train.steps=3")
+    parser.add_argument("overrides", nargs="*", help="such as dataset=geometry3k train.steps=6")
     parser.add_argument("--only", action="append", choices=PARTS, help="run just this part")
     arguments = parser.parse_intermixed_args()
     for part in arguments.only or PARTS:
-        PARTS[part](["train.steps=4", *arguments.overrides])
+        PARTS[part](["train.steps=3", *arguments.overrides])

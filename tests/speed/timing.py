@@ -14,7 +14,13 @@ import psutil
 
 ROOT = Path(__file__).resolve().parents[2]
 OURS, TRL = (str(ROOT / "run.py"),), ("-m", "tests.speed.trl_steps")
-QUIET = {"HF_HUB_DISABLE_TELEMETRY": "1", "WANDB_MODE": "disabled", "PYTHONPATH": str(ROOT)}
+# TRL gets the huge pages that our own jobs ask for.
+SHARED = {
+    "THP_MEM_ALLOC_ENABLE": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "WANDB_MODE": "disabled",
+    "PYTHONPATH": str(ROOT),
+}
 
 
 @dataclass(frozen=True)
@@ -23,6 +29,8 @@ class Timing:
     """Without the first, which also pays for warming up."""
     peak_gb: float
     gb_at_step: dict[int, float]
+    kept_tokens: list[int]
+    """What SCS kept of each response, which is less than k of it where the answer comes early."""
 
     def mean(self, key="time/step"):
         return fmean(step[key] for step in self.steps)
@@ -37,7 +45,7 @@ def time_job(program, overrides):
         metrics, gb_at_step = Path(folder) / "metrics.jsonl", {}
         command = [sys.executable, *program, *overrides, f"output_dir={folder}"]
         process = psutil.Popen(
-            command, stdout=log, stderr=subprocess.STDOUT, env=os.environ | QUIET
+            command, stdout=log, stderr=subprocess.STDOUT, env=os.environ | SHARED
         )
         while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
             done = metrics.read_bytes().count(b"\n") if metrics.exists() else 0
@@ -47,6 +55,8 @@ def time_job(program, overrides):
             log.seek(0)
             sys.exit(f"{' '.join(command)} failed:\n{log.read()[-3000:]}")
         steps = list(map(json.loads, metrics.read_text().splitlines()))
+        lines = (line for file in Path(folder).glob("rollouts/*") for line in file.open())
+        kept = [line["scs"]["kept_tokens"] for line in map(json.loads, lines) if "scs" in line]
     if not all(step["grad_norm"] > 0 for step in steps):
         sys.exit(f"{' '.join(command)} had a step with no gradient, so its time means nothing.")
-    return Timing(steps[1:], ended[2].ru_maxrss * 1024 / 1e9, gb_at_step)
+    return Timing(steps[1:], ended[2].ru_maxrss * 1024 / 1e9, gb_at_step, kept)

@@ -1,5 +1,6 @@
 """TRL's GRPOTrainer on the job that these overrides describe. It writes metrics.jsonl as we do."""
 
+import math
 import sys
 import time
 from pathlib import Path
@@ -10,11 +11,14 @@ from transformers import AutoModelForImageTextToText, TrainerCallback
 from trl import GRPOConfig, GRPOTrainer
 
 from common.config.load import compose_config
-from common.data.datasets import load_dataset
+from common.models.linear import use_fast_linears
 from common.models.loading import load_codec
 from common.tracking.files import write_jsonl
-from common.training.schedule import questions_of_step
+from tests.speed.prompts import our_prompts
 from tests.speed.variety import by_ids
+
+# It still samples all at once. Training on all at once took it more time and far more memory.
+MICRO_BATCH = 4
 
 
 class Timer(TrainerCallback):
@@ -33,29 +37,25 @@ class Timer(TrainerCallback):
             self.lines[-1]["response/tokens"] = logs["completions/mean_length"]
 
 
-def our_prompts(config, codec):
-    """The questions that our own run asks, in its order and with its images."""
-    questions, per_step = load_dataset(config.dataset, 0).train, config.rollout.questions
-    for step in range(1, config.train.steps + 1):
-        for number in questions_of_step(step, len(questions), per_step, config.seed):
-            yield codec.prompt(questions[number])
-
-
 def main(overrides):
-    config = compose_config(overrides)
+    config = compose_config([word for word in overrides if word != "--onednn"])
     rollout, codec = config.rollout, load_codec(config.model.name, config.model, config.prompt)
     model = AutoModelForImageTextToText.from_pretrained(config.model.name, dtype=torch.float32)
     for module in codec.family.vision_modules(model):
         module.requires_grad_(not config.model.freeze_vision)
+    if "--onednn" in overrides:
+        use_fast_linears(model)
     rows = [
         {"prompt": [{"role": "user", "content": prompt.text}], "images": list(prompt.images)}
         for prompt in our_prompts(config, codec)
     ]
+    sequences = rollout.questions * rollout.samples
     settings = GRPOConfig(
         output_dir=config.output_dir,
         max_steps=config.train.steps,
         learning_rate=config.train.lr,
-        per_device_train_batch_size=rollout.questions * rollout.samples,
+        per_device_train_batch_size=math.gcd(sequences, MICRO_BATCH),
+        gradient_accumulation_steps=sequences // math.gcd(sequences, MICRO_BATCH),
         num_generations=rollout.samples,
         max_completion_length=rollout.max_new_tokens,
         generation_kwargs={"min_new_tokens": rollout.min_new_tokens},
