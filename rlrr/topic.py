@@ -75,8 +75,11 @@ class Topic:
             answer -= set.intersection(*self._options)
         if _numbers(self._answer) and all(map(is_number, answer)):
             # Two sums on one subject differ in their numbers alone.
-            marks = [_numbers(text) for text in (self._answer, self._asked, self._rationale)]
-            return any(2 * len(words & said) > len(words) for words in marks)
+            result, givens, steps = map(_numbers, (self._answer, self._asked, self._rationale))
+            # Where there are numbers to work with, the result alone may be a coincidence.
+            marks = [givens, steps] if givens else [result, steps]
+            uses_both = bool(result & said and (givens - result) & said)
+            return uses_both or any(2 * len(words & said) > len(words) for words in marks)
         # An answer such as "True" or "C" leaves only the question's words, and fewer must do.
         share = 1 / 2 if len(self._answer) > 1 and answer else 1 / 4
         marks = [words for words in (answer, asked, rationale) if words]

@@ -132,6 +132,8 @@ def unwrap(gold: str) -> str:
     """The answer inside `<answer>`, `\\boxed{}` or dollars, as reward functions expect it."""
     if "<answer>" in gold:
         gold = gold.rpartition("<answer>")[2].partition("</answer>")[0]
+    # GSM8K's way to end a worked solution.
+    gold = gold.rpartition("\n#### ")[2]
     if boxed := _BOXED.match(gold, max(gold.rfind("\\boxed{"), 0)):
         gold = boxed[1]
     while wrapped := _WRAPPED.fullmatch(gold.strip()):

@@ -64,7 +64,13 @@ def divide(parts: Sequence[Part], config: DatasetConfig, validation_limit: int |
             used = {entry.item.id for entry in held + kept}
             entries += [entry for entry in rows if entry.item.id in used]
             validating |= {entry.item.id: "held_out" for entry in held}
-    return replace(_gather(entries, parts), validating=validating)
+    dataset = replace(_gather(entries, parts), validating=validating)
+    if config.name == "benchmarks" and config.split is None:
+        dataset.notes.append(
+            "dataset=benchmarks is six test sets, and a model that is trained on them cannot be "
+            "judged by them. To evaluate, add task=eval."
+        )
+    return dataset
 
 
 def load_evaluation(config: DatasetConfig) -> Dataset:

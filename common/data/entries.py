@@ -1,13 +1,13 @@
 """From a source's records to questions. Every row ends as a question or with a reason."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, replace
 from string import ascii_uppercase as LETTERS
+from typing import Literal
 
 from common.config.sections.dataset import DatasetConfig
-from common.data.choices import ambiguous_number, parse_gold, position_in
+from common.data.choices import ambiguous_number, letter_in, parse_gold, position_in, unwrap
 from common.data.forms import MAX_TEXT_LENGTH, Form, too_long
 from common.data.question import Question, Skipped
 from common.data.records import Record
@@ -56,6 +56,7 @@ def read_entries(
 ) -> list[Entry]:
     pending = [_draft(record, form) for record, form in records]
     drafts = [row.outcome for row in pending if isinstance(row.outcome, Draft)]
+    spellings = {_spelling(draft) for draft in drafts} if name == "file" else set()
     as_text = {kind: _numbers_are_text(drafts, kind) for kind in (True, False)}
     entries, seen, unsettled = [], Counter[str](), []
     for number, row in enumerate(pending, start=1):
@@ -67,6 +68,7 @@ def read_entries(
         try:
             if isinstance(draft := row.outcome, ValueError):
                 raise draft
+            draft = _settle_capital(draft, spellings)
             is_text = as_text[isinstance(draft.gold, str)]
             numbers = config.gold_numbers or ("text" if is_text else None)
             question = _finish(draft, row, question_id, name, numbers, config)
@@ -165,6 +167,33 @@ def _read_gold(draft: Draft, numbers: str | None) -> str:
     return LETTERS[position]
 
 
+def _spelling(draft: Draft) -> Literal["letter", "text", "either"] | None:
+    """How the gold answer names an option. "C" may be a vitamin as well as the third option."""
+    if not draft.options or position_in(draft.gold, draft.options) is not None:
+        return None
+    try:
+        letter = parse_gold(draft.gold, draft.options)
+    except ValueError:
+        return None
+    written = unwrap(str(draft.gold))
+    if letter_in(written) != letter:
+        return "text"
+    if written not in draft.options:
+        return "letter"
+    return "either" if LETTERS[draft.options.index(written)] != letter else None
+
+
+def _settle_capital(draft: Draft, spellings: Set[str | None]) -> Draft:
+    if "text" not in spellings or _spelling(draft) != "either":
+        return draft
+    if "letter" in spellings:
+        raise ValueError(
+            f"the gold answer {shown(draft.gold)} is one option's letter and another's text, and "
+            "the file has golds of both kinds. Write them all as letters"
+        )
+    return replace(draft, gold=LETTERS[draft.options.index(unwrap(str(draft.gold)))])
+
+
 def _numbers_are_text(drafts: Sequence[Draft], quoted: bool) -> bool:
     """A small number may be an option's text by chance, so the file's other rows must show it."""
     votes = 0
@@ -174,8 +203,7 @@ def _numbers_are_text(drafts: Sequence[Draft], quoted: bool) -> bool:
         if position_in(draft.gold, draft.options) is not None:
             votes -= str(draft.gold).strip() not in draft.options
         else:
-            with suppress(ValueError):
-                votes += bool(parse_gold(draft.gold, draft.options))
+            votes += _spelling(draft) == "text"
     return votes > 0
 
 

@@ -103,7 +103,7 @@ class Form:
         bare, in_text = cut_options(text, within_lines=letter is not None)
         if in_text and options in ((), in_text):
             return bare, in_text, gold
-        if not options and letter and re.fullmatch(r"[A-H]|\([A-Ha-h]\)", unwrap(str(gold))):
+        if not options and letter and re.fullmatch(r"[A-Ha-d]|\([A-Ha-h]\)", unwrap(str(gold))):
             raise NeedsSetting(
                 f"the gold answer {shown(gold)} is a letter, but it has no options. "
                 "If a column holds them, name it with dataset.columns.options"

@@ -1,5 +1,7 @@
 """A question, whatever its source."""
 
+import hashlib
+import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from string import ascii_uppercase as LETTERS
@@ -44,6 +46,11 @@ class Skipped:
     source: str = ""
     is_bad: bool = True
     """False for a sound row that the settings leave out, such as an open question."""
+
+
+def digest_questions(questions: Iterable[Question]) -> str:
+    listed = [(q.id, q.text, q.options, q.gold, len(q.images)) for q in questions]
+    return hashlib.sha256(json.dumps(listed).encode()).hexdigest()
 
 
 def render_question(question: Question, instruction: str) -> str:

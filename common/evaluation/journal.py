@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate, takewhile
 from pathlib import Path
 
-from common.data.question import Question
+from common.data.question import Question, digest_questions
 from common.errors import UserError
-from common.evaluation.study import Record, question_record
+from common.evaluation.study import Record
 from common.tracking.files import json_line
 from common.tracking.formats import DamagedFile, read_versioned, write_versioned
 
@@ -54,10 +54,9 @@ def keep_whole_questions(path: Path, questions: Sequence[Question], counts: Iter
 def hold_to_same_inputs(log: Path, model: str, questions: Sequence[Question]) -> None:
     """The same settings can come to name other things: a run's best/ changes while it trains."""
     note = log.with_name("inputs.json")
-    listed = json.dumps([question_record(question) for question in questions])
     digests = {
         "weights": _sample_weights(Path(model).expanduser()),
-        "questions": hashlib.sha256(listed.encode()).hexdigest(),
+        "questions": digest_questions(questions),
     }
     if not (note.exists() and _whole_lines(log)):
         write_versioned(note, digests)

@@ -87,7 +87,8 @@ def blank_policy(like: Policy, config: ModelConfig) -> Policy:
         model = family.model_class.from_config(
             copy.deepcopy(like.model.config), attn_implementation=family.attention
         )
-    return _as_policy(model, like.codec, config).requires_grad_(False)
+    # Not frozen, since autocast keeps the casts of trainable weights only.
+    return _as_policy(model, like.codec, config)
 
 
 def _as_policy(model: Any, codec: Codec, config: ModelConfig) -> Policy:

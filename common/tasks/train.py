@@ -66,7 +66,6 @@ def train_in(world: World, config: Config) -> None:
         with needing_room():
             summary = train(config, dataset, reward, folder, world)
             world.on_main(lambda: folder.write_summary(summary))
-        world.on_main(lambda: _draw_page(folder))
         world.on_main(lambda: _report(folder, ran=True))
 
 
@@ -83,6 +82,9 @@ def _draw_page(folder: RunFolder) -> None:
 
 
 def _report(folder: RunFolder, ran: bool) -> None:
+    # Also for a finished run, which may have been stopped while its page was drawn.
+    if ran or not (folder.path / "report.html").exists():
+        _draw_page(folder)
     if not ran:
         say("This run has finished. To start afresh, delete its folder or set output_dir.")
     say(describe_run(read_versioned(folder.summary_file), folder.path))

@@ -4,6 +4,8 @@ import time
 
 from common.config.schema import Config
 from common.data.datasets import Dataset
+from common.data.question import digest_questions
+from common.errors import UserError
 from common.models.codec import Codec
 from common.models.loading import load_policy, quieten_libraries
 from common.models.lora import add_lora, load_adapter
@@ -36,11 +38,17 @@ def train(
     checkpoints = Checkpoints(folder.path / "checkpoints", keep, world, adapter_only=uses_lora)
     checkpoint = checkpoints.newest_whole()
     dataset, codec, start = prepare(config, dataset, folder, world)
+    progress = Progress(digest_questions(dataset.questions))
+    if checkpoint and checkpoint.progress.questions != progress.questions:
+        raise UserError(
+            f"The usable questions have changed since {checkpoint.folder} was saved. Restore the "
+            "data to go on, or choose another output_dir."
+        )
     backend = _build_backend(config, codec, start, checkpoint, world)
     if checkpoint:
         say(f"Resuming from {checkpoint.folder}.")
         checkpoints.restore_optimizer(backend, checkpoint)
-    progress = checkpoint.progress if checkpoint else Progress()
+    progress = checkpoint.progress if checkpoint else progress
     engine = build_engine(config, backend.policy, dataset.train + dataset.validation)
     schedule = _plan(config, len(dataset.train))
     return Loop(

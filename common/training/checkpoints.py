@@ -20,6 +20,8 @@ STATE_FILE = "checkpoint.json"
 
 @dataclass
 class Progress:
+    questions: str
+    """A digest of them, since their order and the schedule follow from the whole list."""
     step: int = 0
     seconds: float = 0.0
     before: dict[str, float] = field(default_factory=dict)

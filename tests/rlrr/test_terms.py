@@ -94,6 +94,17 @@ def test_work_on_another_question_or_for_a_wrong_answer_earns_nothing(asked, hon
         assert record["terms"]["patterns"] == record["terms"]["alignment"] == 0
 
 
+@pytest.mark.parametrize(
+    "other",
+    [
+        "The figure shows a triangle with angles of 30 and 70 degrees. So R is 180 - 100 = 80.",
+        "The train covers 140 km in 2 hours. So its speed is 140 / 2 = 70. Let me check: 2 * 70.",
+    ],
+)
+def test_another_sum_that_happens_to_hold_the_answer_earns_nothing(other):
+    assert judge(TRIANGLE, other)["reward"] == 1.5
+
+
 def test_the_label_does_not_depend_on_the_payment():
     (sentence,) = judge(TRIANGLE, "Let me verify.")["sentences"]
     assert (sentence["pattern"], sentence["paid"]) == ("verify", False)

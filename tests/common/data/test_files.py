@@ -184,3 +184,29 @@ def test_validation_from_a_second_file_a_folder_or_a_split_column(tmp_path):
         assert len({question.id for question in dataset.questions}) == 5
     unassigned = load_dataset(settings("file", write(tmp_path / "all.json", rows + many([3]))))
     assert len(unassigned.questions) == 5 and "`split` is empty" in unassigned.skipped[0].reason
+
+
+@pytest.mark.parametrize(
+    ("others", "gold"), [(["Iron"], "A"), (["B"], "C"), ([], "C"), (["Iron", "B"], None)]
+)
+def test_a_capital_that_is_also_an_option_follows_the_other_rows(tmp_path, others, gold):
+    rows = "".join(f"Which metal?,Iron,Tin,Zinc,{other}\n" for other in others)
+    dataset = read(write(tmp_path / "q.csv", f"question,A,B,C,answer\nScurvy?,C,D,K,C\n{rows}"))
+    assert {question.text: question.gold for question in dataset.questions}.get("Scurvy?") == gold
+    assert ["another's text" in row.reason for row in dataset.skipped] == [True] * (gold is None)
+
+
+def test_letters_as_golds_do_not_show_that_a_number_is_a_text(tmp_path):
+    rows = "question,A,B,C,answer\nOne?,x,y,z,B\nTwo?,x,y,z,C\nSum?,2,4,6,2\n"
+    (skipped,) = read(write(tmp_path / "q.csv", rows)).skipped
+    assert "from 0 or from 1" in skipped.reason
+
+
+def test_small_letters_as_golds_show_that_the_options_were_missed(tmp_path):
+    with pytest.raises(UserError, match=r"dataset\.columns\.options"):
+        read(write(tmp_path / "q.csv", "question,opt1,opt2,answer\nWhich?,x,y,b\n"))
+
+
+def test_a_worked_solution_gives_the_answer_after_its_hashes(tmp_path):
+    rows = [{"question": "What is 3 + 4?", "answer": "3 + 4 = <<3+4=7>>7\n#### 7"}]
+    assert read(write(tmp_path / "q.jsonl", rows)).questions[0].gold == "7"

@@ -153,3 +153,17 @@ def test_a_log_that_is_shorter_than_the_checkpoint_is_refused(train):
     shutil.copy(os.devnull, run / "metrics.jsonl")
     with pytest.raises(UserError, match="has 0 of the 3 steps"):
         train()
+
+
+def test_t23_a_run_does_not_go_on_with_other_questions(tmp_path, warm_tiny):
+    data, rows = tmp_path / "q.csv", "question,A,B,answer\nOne?,x,y,A\nTwo?,x,y,B\nThree?,x,y,A\n"
+    data.write_text(rows)
+    source = f"model.name={warm_tiny}", "dataset=file", f"dataset.path={data}", "train.eval_every=0"
+    run = run_here(tmp_path / "run", *QUICK, *source)
+    (run / "report.html").unlink()
+    assert (run_here(run, *QUICK, *source) / "report.html").exists()
+    (run / "summary.json").unlink()
+    data.write_text(f"{rows}Four?,x,y,B\n")
+    with pytest.raises(UserError, match="questions have changed"):
+        run_here(run, *QUICK, *source)
+    assert steps_logged(run) == 2
