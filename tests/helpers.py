@@ -137,8 +137,3 @@ def read_summary(folder):
 def untimed(run):
     lines = read_jsonl(run / "metrics.jsonl")
     return [{k: v for k, v in line.items() if not k.startswith("time/")} for line in lines]
-
-
-def reward_by_ids(completion_ids, **_):
-    """Varies within a group even where no response has an answer."""
-    return [sum(ids) % 101 / 100 for ids in completion_ids]

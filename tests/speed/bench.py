@@ -1,29 +1,28 @@
 """`make bench`: our training step beside TRL's. Run it on a machine that does nothing else."""
 
 import argparse
-import subprocess
-import sys
+import re
 from statistics import fmean, median
 
 from common.evaluation.tables import markdown_table
-from tests.speed.timing import OURS, ROOT, TRL, time_job
+from tests.speed.timing import OURS, ROOT, TRL, run_aside, time_job
 
 EVERY_JOB = (
     "algorithm=grpo",
     "algorithm.kl.coef=0",
     "reward=outcome",
-    f"+reward.custom.variety={ROOT}/tests/speed/variety.py:by_ids",
+    f"+reward.custom.variety={ROOT}/tests/variety.py:reward_by_ids",
     "train.warm_start.steps=0",
     "train.eval_every=0",
     "train.save_every=0",
 )
 PHASES = ("rollout", "reward", "update")
-# For the slow jobs that no target depends on.
-ONE_STEP = "train.steps=2"
+# Any other would reach one trainer alone, or make a table's title untrue.
+ALLOWED = re.compile(r"[+~]*dataset\b.*|seed=\d+|train\.steps=([2-9]|[1-9]\d+)")
 SCS_JOBS = {
     "SCS, k=0.8, m=4": (),
-    "SCS, k=0.8, m=4, own views": ("reward.scs.share_views=false", ONE_STEP),
-    "SCS, k=0.4, m=8": ("reward.scs.truncation_ratio=0.4", "reward.scs.resamples=8", ONE_STEP),
+    "SCS, k=0.8, m=4, own views": ("reward.scs.share_views=false",),
+    "SCS, k=0.4, m=8": ("reward.scs.truncation_ratio=0.4", "reward.scs.resamples=8"),
 }
 
 
@@ -56,32 +55,53 @@ def show(title, timings):
     print(markdown_table(header, rows), end="\n\n", flush=True)
 
 
+def time_jobs(jobs):
+    timings = {}
+    for name, (program, settings) in jobs.items():
+        timings[name] = timing = time_job(program, settings)
+        print(f"{name}: {timing.span()} s, {timing.peak_gb:.2f} GB", flush=True)
+    print()
+    return timings
+
+
 def against_trl(samples, tokens, overrides):
     settings = job(samples, tokens, *overrides)
-    timings = {"TRL": time_job(TRL, settings), "ours": time_job(OURS, settings)}
+    run_aside("tests.speed.prompts", *settings)
+    timings = time_jobs(
+        {
+            "TRL": (TRL, settings),
+            "ours": (OURS, settings),
+            "TRL with our oneDNN layers": ((*TRL, "--onednn"), settings),
+            "ours, nothing recomputed": (OURS, [*settings, "model.gradient_checkpointing=false"]),
+        }
+    )
     assert all(timing.mean("response/tokens") == tokens for timing in timings.values())
     return timings
 
 
 def short(overrides):
-    timings = against_trl(16, 48, overrides)
-    timings["TRL with our oneDNN layers"] = time_job(
-        (*TRL, "--onednn"), job(16, 48, *overrides, ONE_STEP)
-    )
-    timings["ours, RLRR"] = time_job(OURS, job(16, 48, *overrides, "reward=rlrr"))
-    for name, settings in SCS_JOBS.items():
-        timings[f"ours, {name}"] = time_job(OURS, job(16, 48, *overrides, "reward=scs", *settings))
-    show("16 samples x 48 tokens", timings)
-    # In a process of its own: a job's peak memory starts from that of the process that starts it.
-    command = "-m", "tests.speed.arithmetic", str(timings["ours"].mean()), *job(16, 48, *overrides)
-    subprocess.run([sys.executable, *command], check=True)
+    timings, settings = against_trl(16, 48, overrides), job(16, 48, *overrides)
+    rewards = {"RLRR": ["reward=rlrr"]} | {n: ["reward=scs", *s] for n, s in SCS_JOBS.items()}
+    rewarded = time_jobs({f"ours, {n}": (OURS, [*settings, *s]) for n, s in rewards.items()})
+    show("16 samples x 48 tokens", timings | rewarded)
+    show("What the rewards cost", {"ours": timings["ours"]} | rewarded)
+    run_aside("tests.speed.arithmetic", str(timings["ours"].mean()), *settings)
 
 
 def long(overrides):
     show("8 samples x 256 tokens", against_trl(8, 256, overrides))
 
 
+def batches(overrides):
+    """Finds TRL's best micro-batch. It takes long and 14 GB, so it runs only when it is named."""
+    settings = job(16, 48, *overrides)
+    run_aside("tests.speed.prompts", *settings)
+    jobs = {f"TRL, {n} at a time": ((*TRL, f"--micro-batch={n}"), settings) for n in (16, 4, 2, 1)}
+    show("16 samples x 48 tokens", time_jobs(jobs))
+
+
 def scale(_):
+    """Always on `shapes`, since `tiny` knows no other words."""
     tiny = "model=tiny", "dataset.size=4000"
     timings = {
         f"{count} questions": time_job(
@@ -100,12 +120,14 @@ def scale(_):
     print(markdown_table(["tiny, steps", "Median seconds", "Mean GB"], rows), end="\n\n")
 
 
-PARTS = {part.__name__: part for part in (short, long, scale)}
+PARTS = {part.__name__: part for part in (short, long, scale, batches)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("overrides", nargs="*", help="such as dataset=geometry3k train.steps=6")
     parser.add_argument("--only", action="append", choices=PARTS, help="run just this part")
     arguments = parser.parse_intermixed_args()
-    for part in arguments.only or PARTS:
+    if refused := [word for word in arguments.overrides if not ALLOWED.fullmatch(word)]:
+        parser.error(f"{refused[0]}: set only the dataset, the seed or train.steps (2 or more)")
+    for part in arguments.only or ("short", "long", "scale"):
         PARTS[part](["train.steps=3", *arguments.overrides])

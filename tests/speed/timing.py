@@ -1,6 +1,5 @@
 """Runs one job in a fresh process, and takes its steps' times and its memory."""
 
-import json
 import os
 import subprocess
 import sys
@@ -12,11 +11,15 @@ from statistics import fmean
 
 import psutil
 
+from common.tracking.formats import read_records
+
 ROOT = Path(__file__).resolve().parents[2]
 OURS, TRL = (str(ROOT / "run.py"),), ("-m", "tests.speed.trl_steps")
-# TRL gets the huge pages that our own jobs ask for.
 SHARED = {
+    # TRL gets the huge pages that our own jobs ask for.
     "THP_MEM_ALLOC_ENABLE": "1",
+    # Memory and the matrix rate are measured on the host, so a GPU would make them meaningless.
+    "CUDA_VISIBLE_DEVICES": "",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "WANDB_MODE": "disabled",
     "PYTHONPATH": str(ROOT),
@@ -40,6 +43,13 @@ class Timing:
         return f"{self.mean():.2f} ({min(seconds):.2f} to {max(seconds):.2f})"
 
 
+def run_aside(module, *arguments):
+    """In a process of its own: a job's peak memory starts from its parent's."""
+    command = sys.executable, "-m", module, *arguments
+    if status := subprocess.run(command, env=os.environ | SHARED, check=False).returncode:
+        sys.exit(status)
+
+
 def time_job(program, overrides):
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as log:
         metrics, gb_at_step = Path(folder) / "metrics.jsonl", {}
@@ -53,10 +63,12 @@ def time_job(program, overrides):
             time.sleep(0.5)
         if ended[1]:
             log.seek(0)
-            sys.exit(f"{' '.join(command)} failed:\n{log.read()[-3000:]}")
-        steps = list(map(json.loads, metrics.read_text().splitlines()))
-        lines = (line for file in Path(folder).glob("rollouts/*") for line in file.open())
-        kept = [line["scs"]["kept_tokens"] for line in map(json.loads, lines) if "scs" in line]
+            status = os.waitstatus_to_exitcode(ended[1])
+            sys.exit(f"{' '.join(command)} ended with status {status}:\n{log.read()[-3000:]}")
+        steps = list(read_records(metrics))
+        timed = sorted(Path(folder).glob("rollouts/*"))[1:]
+        lines = (line for file in timed for line in read_records(file))
+        kept = [line["scs"]["kept_tokens"] for line in lines if "scs" in line]
     if not all(step["grad_norm"] > 0 for step in steps):
         sys.exit(f"{' '.join(command)} had a step with no gradient, so its time means nothing.")
     return Timing(steps[1:], ended[2].ru_maxrss * 1024 / 1e9, gb_at_step, kept)

@@ -1,7 +1,6 @@
 """TRL's GRPOTrainer on the job that these overrides describe. It writes metrics.jsonl as we do."""
 
-import math
-import sys
+import argparse
 import time
 from pathlib import Path
 
@@ -15,9 +14,9 @@ from common.models.linear import use_fast_linears
 from common.models.loading import load_codec
 from common.tracking.files import write_jsonl
 from tests.speed.prompts import our_prompts
-from tests.speed.variety import by_ids
+from tests.variety import reward_by_ids
 
-# It still samples all at once. Training on all at once took it more time and far more memory.
+# It still samples all at once. `make bench ARGS="--only batches"` compares the sizes.
 MICRO_BATCH = 4
 
 
@@ -37,13 +36,13 @@ class Timer(TrainerCallback):
             self.lines[-1]["response/tokens"] = logs["completions/mean_length"]
 
 
-def main(overrides):
-    config = compose_config([word for word in overrides if word != "--onednn"])
+def main(overrides, micro_batch, onednn):
+    config = compose_config(overrides)
     rollout, codec = config.rollout, load_codec(config.model.name, config.model, config.prompt)
     model = AutoModelForImageTextToText.from_pretrained(config.model.name, dtype=torch.float32)
     for module in codec.family.vision_modules(model):
         module.requires_grad_(not config.model.freeze_vision)
-    if "--onednn" in overrides:
+    if onednn:
         use_fast_linears(model)
     rows = [
         {"prompt": [{"role": "user", "content": prompt.text}], "images": list(prompt.images)}
@@ -54,8 +53,8 @@ def main(overrides):
         output_dir=config.output_dir,
         max_steps=config.train.steps,
         learning_rate=config.train.lr,
-        per_device_train_batch_size=math.gcd(sequences, MICRO_BATCH),
-        gradient_accumulation_steps=sequences // math.gcd(sequences, MICRO_BATCH),
+        per_device_train_batch_size=micro_batch,
+        gradient_accumulation_steps=sequences // micro_batch,
         num_generations=rollout.samples,
         max_completion_length=rollout.max_new_tokens,
         generation_kwargs={"min_new_tokens": rollout.min_new_tokens},
@@ -63,18 +62,22 @@ def main(overrides):
         beta=0.0,
         gradient_checkpointing=False,
         optim="adamw_torch_fused",
-        bf16=config.model.dtype == "bfloat16",
-        use_cpu=not torch.cuda.is_available(),
+        bf16=False,
+        use_cpu=True,
         logging_steps=1,
         save_strategy="no",
         report_to="none",
     )
     timer, processor = Timer(), codec.family.processor
     GRPOTrainer(
-        model, by_ids, settings, Dataset.from_list(rows), None, processor, callbacks=[timer]
+        model, reward_by_ids, settings, Dataset.from_list(rows), None, processor, callbacks=[timer]
     ).train()
     write_jsonl(Path(config.output_dir) / "metrics.jsonl", timer.lines)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("overrides", nargs="*")
+    parser.add_argument("--micro-batch", type=int, default=MICRO_BATCH)
+    parser.add_argument("--onednn", action="store_true")
+    main(**vars(parser.parse_args()))

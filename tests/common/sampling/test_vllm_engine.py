@@ -35,7 +35,7 @@ def test_vllm_trains_smolvlm_with_scs(tmp_path, smolvlm, backend):
     settings = f"""
         engine=vllm model.name={smolvlm} {backend} output_dir=run dataset.limit=4
         rollout.samples=2 rollout.max_new_tokens=8 rollout.min_new_tokens=8 engine.batch_tokens=1
-        reward.scs.resamples=2 +reward.custom.ids=tests.helpers:reward_by_ids
+        reward.scs.resamples=2 +reward.custom.ids=tests.variety:reward_by_ids
         train.steps=2 train.lr=1e-4 train.eval_every=0 train.save_every=0
     """
     run_to_end(tmp_path, *RUN, *settings.split())

@@ -11,7 +11,7 @@ import torch
 
 from common.config.load import compose_config
 from common.data import splits
-from common.models import head
+from common.models import head, linear
 from common.models.packing import Tree
 from common.models.policy import Policy
 from common.models.prompt import Decoding
@@ -22,7 +22,8 @@ from common.tasks import train
 from common.training import zero
 from common.training.learner import Learner
 from common.training.loop import Loop
-from tests.helpers import question, reward_by_ids
+from tests.helpers import question
+from tests.variety import reward_by_ids
 
 PROBE = (question(sizes=[(84, 56)]), (40, 41, 42))
 
@@ -88,6 +89,7 @@ def record(name, overrides, folder, world):
         seen["held"] = sum(weight.numel() for weight in policy.parameters())
         for _ in range(100 if name == "lora" else 0):
             dict(plain_weights(policy))
+        seen["onednn"] = sum(isinstance(module, linear.FastLinear) for module in policy.modules())
         seen["frozen"] = frozen_weights(policy)
         trees = [Tree(policy.codec.prompt(PROBE[0]), [PROBE[1]])]
         with torch.no_grad():
@@ -103,6 +105,9 @@ def record(name, overrides, folder, world):
         # Several chunks of logits, and not as many on each worker.
         patch.setattr(head, "MAX_LOGITS", 512 * 20)
         patch.setattr(zero, "MAX_UNSHARDED_ELEMENTS", 100)
+        if name == "onednn" and world is not ALONE:
+            # `tiny`'s layers are too small for it otherwise. One process stays the reference.
+            patch.setattr(linear, "MIN_WEIGHTS", 1)
         config = compose_config([*overrides, f"output_dir={folder / name}"])
         train.train_in(world, config)
     seen["passes"] = world.gather(seen["passes"])

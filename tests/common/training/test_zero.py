@@ -23,7 +23,7 @@ from tests.processes import free_port, run_to_end, torchrun
 pytestmark = pytest.mark.usefixtures("deepspeed_installed")
 
 # With equal rewards, a KL's gradient would be a difference of near-equal numbers: mostly rounding.
-VARIED = "+reward.custom.ids=tests.helpers:reward_by_ids"
+VARIED = "+reward.custom.ids=tests.variety:reward_by_ids"
 NO_TAGS = f"reward=outcome {VARIED} rollout.max_new_tokens=9"
 SCENARIOS = {
     "odd_questions": "",
@@ -39,6 +39,7 @@ SCENARIOS = {
     "frozen_tower": "model.freeze_vision=true model.gradient_checkpointing=true",
     "checkpointing": "model.gradient_checkpointing=true train.max_grad_norm=0.1",
     "offload": "",
+    "onednn": "",
     "not_finite": "",
     "sft": "algorithm=sft",
     "internvl": f"{NO_TAGS} model.max_pixels={INTERNVL_PIXELS}",
@@ -104,6 +105,8 @@ def test_t20_t21_the_scenarios_are_as_uneven_as_they_claim(runs, stage):
     assert {"filler"} in pairs("nothing_to_learn")
     assert [math.isnan(n) for n in recorded(runs, stage, "not_finite")["norms"]] == [0, 1, 0]
     assert read_jsonl(runs / stage / "kl" / "metrics.jsonl")[-1]["kl"] != 0
+    assert recorded(runs, stage, "onednn")["onednn"] > 10
+    assert recorded(runs, "single", "onednn")["onednn"] == 0
 
 
 def test_t11_workers_sample_one_prompt_differently_and_every_run_alike(runs):
