@@ -16,8 +16,8 @@ from common.tracking.files import write_jsonl
 from tests.speed.prompts import our_prompts
 from tests.variety import reward_by_ids
 
-# It still samples all at once. `make bench ARGS="--only batches"` compares the sizes.
-MICRO_BATCH = 4
+# Its fastest, by `make bench ARGS="--only batches"`. It still samples all at once.
+MICRO_BATCH = 2
 
 
 class Timer(TrainerCallback):
