@@ -1,7 +1,6 @@
 """The study of `task=premise`: does consistency tell faithful correct answers from unfaithful?"""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -11,11 +10,10 @@ from numpy.typing import NDArray
 from scipy import stats
 
 from common.data.question import Question
-from common.evaluation.study import Record
+from common.evaluation.study import ProbeSettings, Record
 from common.evaluation.tables import markdown_table
 from common.lab.checker import FAULTS, check_record
 from common.models.codec import Codec
-from common.models.prompt import Decoding
 from common.rewards.term import StepContext
 from common.sampling.rollout import roll_out
 from common.sampling.sampler import Sampler
@@ -24,14 +22,7 @@ from scs.consistency import Consistency
 RESPONSES = 4
 
 
-@dataclass(frozen=True)
-class Premise:
-    ratios: Sequence[float]
-    resamples: int
-    decoding: Decoding
-    seed: int
-    log_name: str = "probe.jsonl"
-
+class Premise(ProbeSettings):
     def count_records(self, question: Question) -> int:
         return RESPONSES
 

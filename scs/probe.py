@@ -1,15 +1,14 @@
 """The study of `task=probe`: how much of a response it takes to settle the answer."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from common.data.question import Question
-from common.evaluation.study import Record, question_record
+from common.evaluation.study import ProbeSettings, Record, question_record
 from common.grading.answer import read_answer
 from common.models.codec import Codec
-from common.models.prompt import Decoding, TokenIds
+from common.models.prompt import TokenIds
 from common.sampling.rollout import Group, roll_out
 from common.sampling.sampler import Completion, Request, Sampler, Start
 from common.seeding import derive_seed
@@ -18,14 +17,7 @@ from scs.curve import describe_curves, plot_curves, summarize_curves
 from scs.truncation import kept_tokens
 
 
-@dataclass(frozen=True)
-class Probe:
-    ratios: Sequence[float]
-    resamples: int
-    decoding: Decoding
-    seed: int
-    log_name: str = "probe.jsonl"
-
+class Probe(ProbeSettings):
     def count_records(self, question: Question) -> int:
         return 1
 

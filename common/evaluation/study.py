@@ -1,11 +1,13 @@
 """What a task measures. The runner does the rest: loading, workers, resuming and files."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
 from common.data.question import Question
 from common.models.codec import Codec
+from common.models.prompt import Decoding
 from common.sampling.sampler import Sampler
 
 Record = dict[str, Any]
@@ -27,6 +29,17 @@ class Study(Protocol):
 
     def report(self, summary: Mapping[str, Any], folder: Path) -> str:
         """Writes any plot, and returns the tables as Markdown."""
+
+
+@dataclass(frozen=True)
+class ProbeSettings:
+    """What every study that cuts responses and resamples them is built from."""
+
+    ratios: Sequence[float]
+    resamples: int
+    decoding: Decoding
+    seed: int
+    log_name: str = "probe.jsonl"
 
 
 def question_record(question: Question) -> Record:

@@ -9,7 +9,6 @@ import torch
 from filelock import FileLock
 
 from common.config.schema import Config
-from common.data.images import load_image
 from common.models.codec import Codec
 from common.tracking.caches import cache_folder
 from common.tracking.console import say
@@ -50,8 +49,10 @@ def _key(source: str, codec: Codec, config: Config) -> str:
     settings = config.train.warm_start, config.train.max_grad_norm, config.model, config.start_seed
     digest = hashlib.sha256(repr([settings, digest_files(Path(source))]).encode())
     for question in lessons(config, range(LESSONS_IN_KEY)):
-        digest.update(repr([codec.prompt(question).ids, demonstration(question)]).encode())
-        digest.update(load_image(question.images[0], config.model.max_pixels).tobytes())
+        prompt = codec.prompt(question)
+        digest.update(repr([prompt.ids, demonstration(question)]).encode())
+        for image in prompt.images:
+            digest.update(image.tobytes())
     return digest.hexdigest()[:16]
 
 
