@@ -1,4 +1,5 @@
-# docs/configuration.md explains every key. Later entries of this list override earlier ones.
+# docs/configuration.md explains the keys, or names the page that does.
+# Later entries of this list override earlier ones.
 defaults:
   - _self_
   - task: train

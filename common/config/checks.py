@@ -52,8 +52,8 @@ def _missing_extras(config: Config) -> Iterator[str]:
     ):
         if is_needed and find_spec(extra) is None:
             yield (
-                f"{setting} needs the `{extra}` extra. In the checkout, run `make setup` or "
-                f"`pip install '.[{extra}]'`."
+                f"{setting} needs the `{extra}` extra, which is for Linux only. In the checkout, "
+                f"run `make setup` or `pip install '.[{extra}]'`."
             )
 
 

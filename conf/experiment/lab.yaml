@@ -3,6 +3,7 @@
 defaults:
   - override /model: tiny
   - override /dataset: shapes
+  - override /prompt: short
 
 dataset:
   size: 2000
@@ -13,10 +14,6 @@ dataset:
   validation_split: test
   shuffle_options: false
   patterns: {plan: 0.3, eliminate: 0.3, verify: 0.3}
-
-# The usual instruction would be half of every sequence.
-prompt:
-  instruction: Think step by step.
 
 rollout:
   questions: 16

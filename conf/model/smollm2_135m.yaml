@@ -5,7 +5,8 @@ model:
 
 rollout:
   questions: 2
-  max_new_tokens: 96
+  # An evaluation must not be cut this short.
+  max_new_tokens: ${if_equal:${task.name},train,96,1024}
 
 train:
   steps: ${if_equal:${train.epochs},null,3,null}

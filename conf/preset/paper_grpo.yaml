@@ -3,5 +3,6 @@ rollout:
   samples: 16
 reward:
   scs:
-    truncation_ratio: 0.4
+    # A preset is composed after the reward, and must not undo that ablation.
+    truncation_ratio: ${if_equal:${hydra:runtime.choices.reward},scs_noise,0.0,0.4}
     resamples: 8

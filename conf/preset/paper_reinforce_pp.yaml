@@ -3,5 +3,4 @@ rollout:
   samples: 1
 reward:
   scs:
-    truncation_ratio: 0.8
     resamples: 8

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -91,3 +93,29 @@ def test_a_slug_is_one_safe_name_and_keeps_values_apart(first, second):
     name = slug([f"input={first}"])
     assert name.isascii() and len(name) < 140 and not set(name) & set("=/\\ ") and ".." not in name
     assert (name == slug([f"input={second}"])) == (first == second)
+
+
+@pytest.mark.parametrize("algorithm", ["rloo", "grpo", "reinforce_pp", "reinforce_pp_baseline"])
+def test_the_papers_settings_do_not_undo_its_ablations(algorithm):
+    def scs(reward):
+        chosen = "experiment=paper", f"algorithm={algorithm}", f"reward={reward}"
+        return compose_config([*chosen, *ON_THIS_MACHINE]).reward.scs
+
+    assert scs("scs_noise") == replace(scs("scs"), truncation_ratio=0) != scs("scs")
+    assert scs("scs_truncation") == replace(scs("scs"), noise=False) != scs("scs")
+
+
+def test_the_lab_has_its_own_prompt_unless_another_is_chosen():
+    assert compose_config(["experiment=lab"]).prompt.instruction == "Think step by step."
+    chosen = compose_config(["experiment=lab", "prompt=boxed"]).prompt
+    assert chosen == compose_config(["prompt=boxed"]).prompt
+
+
+@pytest.mark.parametrize("task", ["eval", "probe"])
+@pytest.mark.parametrize(
+    ("choice", "response_tokens"),
+    [("model=smolvlm_256m", 1024), ("model=smollm2_135m", 1024), ("experiment=paper", 3000)],
+)
+def test_the_limits_of_training_do_not_cut_an_evaluation_short(task, choice, response_tokens):
+    rollout = compose_config([f"task={task}", choice, *ON_THIS_MACHINE]).rollout
+    assert (rollout.max_prompt_tokens, rollout.max_new_tokens) == (4096, response_tokens)
