@@ -76,8 +76,8 @@ def divide(parts: Sequence[Part], config: DatasetConfig, validation_limit: int |
 def load_evaluation(config: DatasetConfig) -> Dataset:
     """`dataset.split`, by default the published test split, with nothing held out."""
     parts = list(open_parts(config))
-    splits = (part.read(part.main_split(trains=False)) for part in parts)
-    return _gather([entry for rows in splits for entry in _first(rows, config.limit)], parts)
+    entries = [entry for part in parts for entry in _first(part.evaluation(), config.limit)]
+    return _gather(entries, parts)
 
 
 def open_parts(config: DatasetConfig) -> Iterator[Part]:

@@ -18,6 +18,7 @@ from common.seeding import derive_seed
 
 HOLD_OUT_ONE_IN = 10
 MAX_ID_LENGTH = 1000
+Spelling = Literal["letter", "text", "either"] | None
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class _Pending:
     columns: dict[str, object]
     outcome: Draft | ValueError
     form: Form
+    spelling: Spelling = None
 
 
 def is_held_out(*identity: str) -> bool:
@@ -55,9 +57,8 @@ def read_entries(
     records: Iterable[tuple[Record, Form]], name: str, config: DatasetConfig
 ) -> list[Entry]:
     pending = [_draft(record, form) for record, form in records]
-    drafts = [row.outcome for row in pending if isinstance(row.outcome, Draft)]
-    spellings = {_spelling(draft) for draft in drafts} if name == "file" else set()
-    as_text = {kind: _numbers_are_text(drafts, kind) for kind in (True, False)}
+    spellings = {row.spelling for row in pending} if name == "file" else set()
+    as_text = {kind: _numbers_are_text(pending, kind) for kind in (True, False)}
     entries, seen, unsettled = [], Counter[str](), []
     for number, row in enumerate(pending, start=1):
         question_id = key = row.key or str(number)
@@ -68,7 +69,8 @@ def read_entries(
         try:
             if isinstance(draft := row.outcome, ValueError):
                 raise draft
-            draft = _settle_capital(draft, spellings)
+            if row.spelling == "either":
+                draft = _settle_capital(draft, spellings)
             is_text = as_text[isinstance(draft.gold, str)]
             numbers = config.gold_numbers or ("text" if is_text else None)
             question = _finish(draft, row, question_id, name, numbers, config)
@@ -96,7 +98,7 @@ def _draft(record: Record, form: Form) -> _Pending:
     try:
         if record.fault:
             raise ValueError(record.fault)
-        split = str(row.get("split") or "").strip()
+        split = str(row.get("split") or "").strip().casefold()
         if len(written := form.key(row) or "") > MAX_ID_LENGTH:
             raise ValueError(f"its id is above the limit of {MAX_ID_LENGTH} characters")
         key = written or None
@@ -105,7 +107,7 @@ def _draft(record: Record, form: Form) -> _Pending:
         # A new one, since the traceback would keep the whole row alive.
         kind = type(error) if isinstance(error, LeftOut | NeedsSetting) else ValueError
         return _Pending(record.place, key, split, {}, kind(str(error)), form)
-    return _Pending(record.place, key, split, row.others(), draft, form)
+    return _Pending(record.place, key, split, row.others(), draft, form, _spelling(draft))
 
 
 def _finish(
@@ -167,7 +169,7 @@ def _read_gold(draft: Draft, numbers: str | None) -> str:
     return LETTERS[position]
 
 
-def _spelling(draft: Draft) -> Literal["letter", "text", "either"] | None:
+def _spelling(draft: Draft) -> Spelling:
     """How the gold answer names an option. "C" may be a vitamin as well as the third option."""
     if not draft.options or position_in(draft.gold, draft.options) is not None:
         return None
@@ -183,8 +185,8 @@ def _spelling(draft: Draft) -> Literal["letter", "text", "either"] | None:
     return "either" if LETTERS[draft.options.index(written)] != letter else None
 
 
-def _settle_capital(draft: Draft, spellings: Set[str | None]) -> Draft:
-    if "text" not in spellings or _spelling(draft) != "either":
+def _settle_capital(draft: Draft, spellings: Set[Spelling]) -> Draft:
+    if "text" not in spellings:
         return draft
     if "letter" in spellings:
         raise ValueError(
@@ -194,16 +196,18 @@ def _settle_capital(draft: Draft, spellings: Set[str | None]) -> Draft:
     return replace(draft, gold=LETTERS[draft.options.index(unwrap(str(draft.gold)))])
 
 
-def _numbers_are_text(drafts: Sequence[Draft], quoted: bool) -> bool:
+def _numbers_are_text(rows: Sequence[_Pending], quoted: bool) -> bool:
     """A small number may be an option's text by chance, so the file's other rows must show it."""
     votes = 0
-    for draft in drafts:
+    for row in rows:
+        if isinstance(draft := row.outcome, ValueError):
+            continue
         if not draft.options or isinstance(draft.gold, str) != quoted:
             continue
         if position_in(draft.gold, draft.options) is not None:
             votes -= str(draft.gold).strip() not in draft.options
         else:
-            votes += _spelling(draft) == "text"
+            votes += row.spelling == "text"
     return votes > 0
 
 

@@ -122,11 +122,12 @@ class Form:
 
     def _question(self, row: Row) -> tuple[str, list[object]]:
         # A chat comes first: a `question` beside it lacks the options and the images.
-        for name in self._names["question"] if "question" in self._chosen else CHAT_COLUMNS:
+        column = row.require("question", self._names["question"])
+        for name in (column,) if "question" in self._chosen else (*CHAT_COLUMNS, column):
             if (chat := as_chat(row.get(name))) is not None:
                 row.take(name)
                 return read_chat(chat)
-        return row.text(row.require("question", self._names["question"])), []
+        return row.text(column), []
 
     def _options_cell(self, row: Row) -> object:
         names = self._names["options"]

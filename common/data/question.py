@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from string import ascii_uppercase as LETTERS
 
 from common.data.images import ImageSource
@@ -49,8 +51,19 @@ class Skipped:
 
 
 def digest_questions(questions: Iterable[Question]) -> str:
-    listed = [(q.id, q.text, q.options, q.gold, len(q.images)) for q in questions]
+    listed = [
+        (q.id, q.text, q.options, q.gold, q.rationale, list(map(_digest_image, q.images)))
+        for q in questions
+    ]
     return hashlib.sha256(json.dumps(listed).encode()).hexdigest()
+
+
+def _digest_image(image: ImageSource) -> str:
+    """A generated picture follows from its id, and a text-only model's files may be missing."""
+    if not isinstance(image, Path):
+        return str(getattr(image, "name", ""))
+    is_there = os.path.isfile(image)  # noqa: PTH113
+    return hashlib.sha256(image.read_bytes()).hexdigest()[:16] if is_there else ""
 
 
 def render_question(question: Question, instruction: str) -> str:

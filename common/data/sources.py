@@ -17,7 +17,7 @@ from common.data.forms import Form
 from common.data.records import ARROW_BATCH, Record, arrow_records, as_record, parse_json
 from common.errors import UserError
 
-SPLIT_FOLDERS = ("train", "validation", "val", "dev", "test", "testmini")
+SPLIT_FOLDERS = ("train", "validation", "val", "valid", "dev", "test", "testmini")
 _SHARD = re.compile(r"-\d+-of-\d+.*")
 
 
@@ -41,7 +41,7 @@ def open_source(name: str, path: Path | None, config: DatasetConfig) -> Source:
     files = defaultdict(list)
     for file in _files_in(path, "*"):
         if file.suffix.lower() in SUFFIXES:
-            in_split = file.parent != path and file.parent.name in SPLIT_FOLDERS
+            in_split = file.parent != path and file.parent.name.casefold() in SPLIT_FOLDERS
             files[file.parent.name if in_split else _SHARD.sub("", file.stem)].append(file)
     if not files:
         raise UserError(f"{path} holds no file of these kinds: {', '.join(SUFFIXES)}.")

@@ -15,6 +15,7 @@ from common.data.sources import Source, open_source
 from common.errors import UserError
 
 VALIDATION_NAMES = ("validation", "val", "dev", "valid")
+SYNONYMS = (("train", "training"), VALIDATION_NAMES, ("test", "testing"))
 SPLITS_SHOWN = 12
 
 
@@ -42,13 +43,15 @@ class Part:
     def main_split(self, trains: bool) -> str | None:
         """None stands for all the rows of a file."""
         where, splits = self.source.where, self.source.splits
-        if not splits:
+        # A benchmark's one file is whichever split the user chose it for.
+        if not splits and (self.name != "file" or self.config.split is None):
             return None
         if self.config.split is not None:
             return self._require(self.config.split)
         wanted = "train" if trains else self.test_split
         if self.name == "file" and self.source.whole and len(splits) > 1:
-            split = wanted if wanted in splits else None
+            # Reading them all must not train on the test rows.
+            split = self._require(wanted) if self.find("test") else self.find(wanted)
             self.notes.append(
                 f"{where} has the splits {self._listed()}. Reading {split or 'them all'}; "
                 "dataset.split chooses."
@@ -59,6 +62,12 @@ class Part:
         split = next(iter(splits)) if len(splits) == 1 else self._require(self.test_split)
         self.notes.append(f"{where} has no split {wanted}, so {split} is read.")
         return split
+
+    def evaluation(self) -> list[Entry]:
+        """In a file with no splits, `validation` names the rows that training holds out."""
+        if self.name == "file" and not self.source.splits and self.config.split in VALIDATION_NAMES:
+            return [entry for entry in self.read(None) if entry.held_out]
+        return self.read(self.main_split(trains=False))
 
     def validation(self, main_split: str | None) -> list[Entry] | None:
         """None where it has no rows of its own, and must be held out."""
@@ -92,14 +101,18 @@ class Part:
         return [entry.under(prefix) for entry in entries]
 
     def find(self, split: str) -> str | None:
-        others = VALIDATION_NAMES if split in VALIDATION_NAMES else ()
+        split = split.casefold()
+        others = next((names for names in SYNONYMS if split in names), ())
         names = (split, *others, *[self.test_split] * (split == "test"))
-        return next((name for name in names if name in self.source.splits), None)
+        written = {name.casefold(): name for name in self.source.splits}
+        return next((written[name] for name in names if name in written), None)
 
     def _require(self, split: str, key: str = "dataset.split") -> str:
         if (found := self.find(split)) is None:
+            if not self.source.splits:
+                raise UserError(f"{self.source.where} has no splits. Leave out {key}={split}.")
             raise UserError(
-                f"{self.source.where} has no split {split}, only {self._listed() or 'its rows'}. "
+                f"{self.source.where} has no split {split}, only {self._listed()}. "
                 f"Choose with {key}, or give the path of one file."
             )
         return found

@@ -7,6 +7,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
+from common.data.forms import COLUMNS
 from tests.common.data.loading import BLUE, RED, embedded, essence, png, read, write
 
 ASKED = "What colour?\nA. red\nB. blue"
@@ -85,6 +86,14 @@ def test_a_chat_with_a_data_url_or_several_turns(tmp_path):
     dataset = read(write(tmp_path / "a.json", rows))
     assert "2 turns of the user" in dataset.skipped.pop().reason
     assert essence(dataset) == EXPECTED
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+@pytest.mark.parametrize("column", COLUMNS["question"])
+def test_a_chat_under_any_name_of_the_question(tmp_path, column, as_text):
+    chat = [{"role": "user", "content": ASKED}]
+    row = {column: json.dumps(chat) if as_text else chat, "label": "A", "image": encoded(RED)}
+    assert essence(read(write(tmp_path / "q.jsonl", [row]))) == EXPECTED
 
 
 def test_vlmevalkit(tmp_path):
