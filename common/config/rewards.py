@@ -1,6 +1,7 @@
 """Builds the reward that a config describes. `scs` and `rlrr` plug in here, by `_target_`."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
@@ -9,7 +10,7 @@ from common.config.sections.reward import RewardConfig
 from common.data.question import Question
 from common.errors import UserError
 from common.rewards.custom import CustomTerm
-from common.rewards.importing import import_function
+from common.rewards.importing import describe_error, import_function, make_importable
 from common.rewards.term import RewardTerm
 from common.rewards.total import Reward
 
@@ -21,16 +22,20 @@ def build_reward(config: RewardConfig, questions: Sequence[Question]) -> Reward:
             function = import_function(f"reward.custom.{name}", config.custom[name])
             terms[name] = CustomTerm(name, function, questions, config.custom_messages)
         else:
-            terms[name] = _build_term(config.terms[name])
+            terms[name] = _build_term(name, config.terms[name])
     return Reward(terms, config.weights)
 
 
-def _build_term(settings: Mapping[str, object]) -> RewardTerm:
+def _build_term(name: str, settings: Mapping[str, object]) -> RewardTerm:
+    make_importable(Path.cwd())
     try:
         term: RewardTerm = instantiate(settings, _convert_="all")
     except InstantiationException as error:
         # A term checks its own settings, and Hydra would bury what it says.
         if isinstance(error.__cause__, UserError):
             raise error.__cause__ from None
-        raise
+        cause = describe_error(error.__cause__ or error)
+        raise UserError(f"reward.terms.{name} cannot be built: {cause}") from error
+    if not callable(getattr(term, "judge", None)):
+        raise UserError(f"reward.terms.{name} needs a _target_: a class with a `judge` method.")
     return term

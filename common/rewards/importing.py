@@ -21,10 +21,7 @@ def import_function(key: str, target: str) -> Callable[..., Any]:
     path = Path(source).expanduser().resolve() if source.endswith(".py") else None
     if path is not None and not path.is_file():
         raise UserError(f"{key}={target} names the file {path}, which does not exist.")
-    # A file finds its neighbours, and a module is found from the installed command as it is from
-    # `python run.py`.
-    if (folder := str(path.parent if path else Path.cwd())) not in sys.path:
-        sys.path.append(folder)
+    make_importable(path.parent if path else Path.cwd())
     try:
         module = _import_file(path) if path else importlib.import_module(source)
     except (Exception, SystemExit) as error:
@@ -33,6 +30,12 @@ def import_function(key: str, target: str) -> Callable[..., Any]:
     if not callable(function):
         raise UserError(f"{key}={target}: {source} has no function {name}.")
     return function
+
+
+def make_importable(folder: Path) -> None:
+    """So a file finds its neighbours, and the installed command a module beside the user."""
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
 
 
 def describe_error(error: BaseException) -> str:

@@ -1,4 +1,5 @@
 import json
+import sys
 
 import pytest
 
@@ -90,3 +91,34 @@ def test_open_questions_are_scored(tmp_path, gold):
         ("0.00001", 1),
         ("1", 0),
     ]
+
+
+TERM = """
+from common.rewards.term import Judgement
+
+class Length:
+    def judge(self, groups, context):
+        return [[Judgement(len(r.text)) for r in group.responses] for group in groups]
+"""
+
+
+def test_a_term_is_found_in_the_working_directory(tmp_path, monkeypatch):
+    (tmp_path / "term_beside_me.py").write_text(TERM)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [folder for folder in sys.path if folder])
+    term = "+reward.terms.length._target_=term_beside_me.Length", "+reward.alpha.length=1"
+    lengths = [row["terms"]["length"] for row in score(tmp_path, CLEAN, *term)]
+    assert lengths == [len(row["response"]) for row in ROWS]
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [
+        ("_target_=no_such_module.Term", "cannot be built.*no_such_module"),
+        ("_target_=builtins.object", "a `judge` method"),
+        ("target=a.B", "needs a _target_"),
+    ],
+)
+def test_a_term_that_cannot_be_built_is_named(tmp_path, setting, cause):
+    with pytest.raises(UserError, match=rf"(?s)reward\.terms\.mine.*{cause}"):
+        score(tmp_path, CLEAN, f"+reward.terms.mine.{setting}", "+reward.alpha.mine=1")
