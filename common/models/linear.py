@@ -1,6 +1,6 @@
 """Linear layers that multiply with oneDNN on a CPU.
 
-torch's float32 default is MKL, which runs at about two thirds of oneDNN's rate on AMD processors.
+torch's float32 default is MKL, which runs at about half of oneDNN's rate on AMD processors.
 """
 
 import math
