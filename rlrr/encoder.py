@@ -38,7 +38,9 @@ class Encoder:
         from sentence_transformers import SentenceTransformer
 
         from common.models.linear import use_fast_linears
+        from common.models.loading import quieten_libraries
 
+        quieten_libraries()
         source = str(Path(self.name).expanduser()) if self.name.startswith("~") else self.name
         # Plain "cuda" is the device that this worker has chosen.
         device = "cuda" if torch.cuda.is_available() else "cpu"
