@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,9 @@ from common.data.forms import Form
 from common.data.records import ARROW_BATCH, Record, arrow_records, as_record, parse_json
 from common.errors import UserError
 
-SPLIT_FOLDERS = ("train", "validation", "val", "valid", "dev", "test", "testmini")
+# Not `dev`, which MMMU has beside `validation`.
+SPELLINGS = {"training": "train", "val": "validation", "valid": "validation", "testing": "test"}
+SPLIT_FOLDERS = {"dev", "testmini", *SPELLINGS, *SPELLINGS.values()}
 _SHARD = re.compile(r"-\d+-of-\d+.*")
 
 
@@ -82,6 +84,11 @@ def _read_files(name: str, config: DatasetConfig, files: Sequence[Path]) -> list
 
 def _open_file(name: str, file: Path, config: DatasetConfig) -> Source:
     entries = _read_files(name, config, [file])
+    if name == "file":
+        entries = [
+            replace(entry, split=SPELLINGS[entry.split]) if entry.split in SPELLINGS else entry
+            for entry in entries
+        ]
 
     def of_split(split: str) -> list[Entry]:
         # A row that names no split might belong to any, so each reports it.

@@ -1,7 +1,7 @@
 """Which rows of one dataset are trained on, validated on and evaluated on."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import get_args
@@ -42,20 +42,21 @@ class Part:
 
     def main_split(self, trains: bool) -> str | None:
         """None stands for all the rows of a file."""
-        where, splits = self.source.where, self.source.splits
-        # A benchmark's one file is whichever split the user chose it for.
-        if not splits and (self.name != "file" or self.config.split is None):
-            return None
-        if self.config.split is not None:
-            return self._require(self.config.split)
+        where, splits, chosen = self.source.where, self.source.splits, self.config.split
+        if not splits:
+            # A benchmark's one file is whichever split the user chose it for.
+            is_whole = self.name != "file" or chosen is None or (trains and chosen == "train")
+            return None if is_whole else self._require(str(chosen))
+        if chosen is not None:
+            return self._require(chosen)
         wanted = "train" if trains else self.test_split
-        if self.name == "file" and self.source.whole and len(splits) > 1:
-            # Reading them all must not train on the test rows.
-            split = self._require(wanted) if self.find("test") else self.find(wanted)
-            self.notes.append(
-                f"{where} has the splits {self._listed()}. Reading {split or 'them all'}; "
-                "dataset.split chooses."
-            )
+        if self.name == "file" and len(splits) > 1:
+            split = self.find(wanted) or self._instead_of(wanted)
+            if self.source.whole or not self.find(wanted):
+                self.notes.append(
+                    f"{where} has the splits {self._listed()}. Reading {split or 'them all'}; "
+                    "dataset.split chooses."
+                )
             return split
         if self.find(wanted) or self.config.name == "scs_mix":
             return self._require(wanted)
@@ -63,11 +64,23 @@ class Part:
         self.notes.append(f"{where} has no split {wanted}, so {split} is read.")
         return split
 
+    def _instead_of(self, wanted: str) -> str | None:
+        """For a user's own splits, where a guess must not mix training rows with the others."""
+        has_train, validation = self.find("train"), self.find("validation")
+        if has_train and validation:
+            return validation
+        would_mix = (validation or self.find("test")) if wanted == "train" else has_train
+        return self._require(wanted) if would_mix or not self.source.whole else None
+
     def evaluation(self) -> list[Entry]:
-        """In a file with no splits, `validation` names the rows that training holds out."""
-        if self.name == "file" and not self.source.splits and self.config.split in VALIDATION_NAMES:
-            return [entry for entry in self.read(None) if entry.held_out]
-        return self.read(self.main_split(trains=False))
+        """For a user's own data, `validation` names whichever rows training validates on."""
+        wants_validation = (self.config.split or "").casefold() in VALIDATION_NAMES
+        is_own_split = self.find("validation") and self.config.validation_path is None
+        if self.name != "file" or is_own_split or not wants_validation:
+            return self.read(self.main_split(trains=False))
+        trained = replace(self, config=replace(self.config, split=None))
+        split = trained.main_split(trains=True)
+        return trained.validation(split) or [entry for entry in self.read(split) if entry.held_out]
 
     def validation(self, main_split: str | None) -> list[Entry] | None:
         """None where it has no rows of its own, and must be held out."""
@@ -76,7 +89,9 @@ class Part:
             entries = open_source(self.name, path, self.config).whole or []
             return [entry.under("validation/") for entry in entries]
         wanted = self.config.validation_split
-        if wanted is None or (wanted == "validation" and not (main_split and self.find(wanted))):
+        if wanted is None:
+            return None
+        if wanted.casefold() == "validation" and not (main_split and self.find(wanted)):
             return None
         split = self._require(wanted, "dataset.validation_split")
         return None if split == main_split else self.read(split, beside_main=True)

@@ -16,7 +16,7 @@ from common.tracking.files import write_jsonl
 from tests.speed.prompts import our_prompts
 from tests.variety import reward_by_ids
 
-# Its fastest, by `make bench ARGS="--only batches"`. It still samples all at once.
+# The fastest in `make bench ARGS="--only batches"`. It still samples all at once.
 MICRO_BATCH = 2
 
 

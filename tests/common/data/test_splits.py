@@ -21,7 +21,7 @@ def ids(questions):
 
 @pytest.mark.parametrize(
     "names",
-    [("Train", "TRAIN", "Val", "Test"), ("training", "training", "validation", "testing")],
+    [("Train", "TRAIN", "Val", "Test"), ("train", "training", "validation", "testing")],
 )
 def test_a_split_column_may_be_spelled_as_people_do(tmp_path, names):
     file = write(tmp_path / "q.jsonl", rows(*names))
@@ -31,26 +31,72 @@ def test_a_split_column_may_be_spelled_as_people_do(tmp_path, names):
     assert ids(read(file).questions) == ids(read(file, split="Test").questions) == ["q3"]
 
 
+@pytest.mark.parametrize("names", [("Train", "Valid", "Test"), ("training", "dev", "testing")])
 @pytest.mark.parametrize("layout", ["{}.jsonl", "{}/rows.jsonl"])
-def test_so_may_the_files_of_a_folder(tmp_path, layout):
-    for name, row in zip(("Train", "Valid", "Test"), rows("", "", ""), strict=True):
+def test_so_may_the_files_of_a_folder(tmp_path, layout, names):
+    for name, row in zip(names, rows("", "", ""), strict=True):
         write(tmp_path / layout.format(name), [row])
     dataset = load_dataset(settings("file", tmp_path))
-    assert ids(dataset.train) == ["q0"] and ids(dataset.validation) == ["Valid/q1"]
+    assert ids(dataset.train) == ["q0"] and ids(dataset.validation) == [f"{names[1]}/q1"]
     assert ids(read(tmp_path).questions) == ["q2"]
 
 
-def test_test_rows_are_not_trained_on_for_want_of_a_split_named_train(tmp_path):
-    file = write(tmp_path / "q.jsonl", rows("fit", "test"))
-    with pytest.raises(UserError, match="no split train, only fit, test"):
-        load_dataset(settings("file", file))
-    assert ids(load_dataset(settings("file", file, split="fit"), 0).train) == ["q0"]
+def in_a_column(folder, splits):
+    return write(folder / "q.jsonl", rows(*splits))
 
 
-def test_the_held_out_rows_of_a_plain_file_can_be_evaluated(tmp_path):
-    file = write(tmp_path / "q.jsonl", rows(*[""] * 100))
-    held_out = ids(load_dataset(settings("file", file)).validation)
-    assert 3 < len(held_out) < 20 and len(read(file).questions) == 100
-    assert ids(read(file, split="validation").questions) == held_out
+def in_files(folder, splits):
+    for split in set(splits):
+        write(folder / f"{split}.jsonl", [row for row in rows(*splits) if row["split"] == split])
+    return folder
+
+
+@pytest.mark.parametrize("store", [in_a_column, in_files])
+@pytest.mark.parametrize("other", ["test", "validation"])
+def test_other_rows_are_not_trained_on_for_want_of_a_split_named_train(tmp_path, store, other):
+    path = store(tmp_path, ["fit", other])
+    with pytest.raises(UserError, match=f"no split train, only fit, {other}"):
+        load_dataset(settings("file", path))
+    assert ids(load_dataset(settings("file", path, split="fit"), 0).train) == ["q0"]
+
+
+@pytest.mark.parametrize("store", [in_a_column, in_files])
+def test_training_rows_are_not_evaluated_for_want_of_a_split_named_test(tmp_path, store):
+    evaluated = read(store(tmp_path / "a", ["train", "dev"]))
+    assert ids(evaluated.questions) == ["q1"] and "Reading dev" in evaluated.notes[0]
+    with pytest.raises(UserError, match="no split test"):
+        read(store(tmp_path / "b", ["train", "extra"]))
+
+
+def test_a_split_column_of_another_meaning_is_read_whole(tmp_path):
+    file = in_a_column(tmp_path, ["easy", "hard"])
+    assert ids(load_dataset(settings("file", file), 0).train) == ids(read(file).questions)
+    assert len(read(file).questions) == 2
+
+
+@pytest.mark.parametrize(
+    ("store", "splits"),
+    [
+        (in_a_column, [""] * 100),
+        (in_a_column, ["train"] * 100 + ["test"]),
+        (in_files, ["train"] * 100 + ["test"]),
+    ],
+)
+def test_the_held_out_rows_can_be_evaluated(tmp_path, store, splits):
+    path = store(tmp_path, splits)
+    held_out = ids(load_dataset(settings("file", path)).validation)
+    assert 3 < len(held_out) < 20
+    assert ids(read(path, split="Validation").questions) == held_out
+
+
+def test_so_can_a_second_file(tmp_path):
+    file, second = in_a_column(tmp_path, [""] * 100), write(tmp_path / "v.jsonl", rows(""))
+    evaluated = read(file, split="validation", validation_path=str(second))
+    assert ids(evaluated.questions) == ["validation/q0"]
+
+
+def test_a_plain_file_has_no_test_split_to_choose(tmp_path):
+    file = in_a_column(tmp_path, [""] * 3)
+    assert len(load_dataset(settings("file", file, split="train"), 0).train) == 3
     with pytest.raises(UserError, match=r"has no splits\. Leave out dataset\.split=test"):
         read(file, split="test")
