@@ -3,14 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
 
 from common.config.sections.dataset import DatasetConfig
 from common.data.entries import Entry
 from common.data.question import Question, Skipped
-from common.data.splits import Part
-
-ValidationKind = Literal["held_out", "validation"]
+from common.data.splits import Part, ValidationKind
 
 
 @dataclass(frozen=True)
@@ -54,16 +51,15 @@ def divide(parts: Sequence[Part], config: DatasetConfig, validation_limit: int |
             continue
         # The parts of a mix share the limit evenly.
         share = validation_limit and len(range(number, validation_limit, len(parts)))
-        if (own := part.validation(split)) is not None:
-            own = _first(own, share)
-            entries += _first(rows, config.limit) + own
-            validating |= {entry.item.id: "validation" for entry in own}
+        validation, kind = part.validation(split, rows)
+        validation = _first(validation, share)
+        validating |= {entry.item.id: kind for entry in validation}
+        if kind == "validation":
+            entries += _first(rows, config.limit) + validation
         else:
-            held = _first([entry for entry in rows if entry.held_out], share)
             kept = _first([entry for entry in rows if not entry.held_out], config.limit)
-            used = {entry.item.id for entry in held + kept}
+            used = {entry.item.id for entry in validation + kept}
             entries += [entry for entry in rows if entry.item.id in used]
-            validating |= {entry.item.id: "held_out" for entry in held}
     dataset = replace(_gather(entries, parts), validating=validating)
     if config.name == "benchmarks" and config.split is None:
         dataset.notes.append(

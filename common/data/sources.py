@@ -19,7 +19,7 @@ from common.errors import UserError
 
 # Not `dev`, which MMMU has beside `validation`.
 SPELLINGS = {"training": "train", "val": "validation", "valid": "validation", "testing": "test"}
-SPLIT_FOLDERS = {"dev", "testmini", *SPELLINGS, *SPELLINGS.values()}
+SPLIT_FOLDERS = {"dev", "testmini", *SPELLINGS.values()}
 _SHARD = re.compile(r"-\d+-of-\d+.*")
 
 
@@ -29,6 +29,10 @@ class Source:
     splits: Mapping[str, Callable[[], list[Entry]]]
     whole: list[Entry] | None = None
     """All the rows, where the source is one file."""
+
+
+def standard_split(name: str) -> str:
+    return SPELLINGS.get(name.casefold(), name.casefold())
 
 
 def open_source(name: str, path: Path | None, config: DatasetConfig) -> Source:
@@ -43,7 +47,7 @@ def open_source(name: str, path: Path | None, config: DatasetConfig) -> Source:
     files = defaultdict(list)
     for file in _files_in(path, "*"):
         if file.suffix.lower() in SUFFIXES:
-            in_split = file.parent != path and file.parent.name.casefold() in SPLIT_FOLDERS
+            in_split = file.parent != path and standard_split(file.parent.name) in SPLIT_FOLDERS
             files[file.parent.name if in_split else _SHARD.sub("", file.stem)].append(file)
     if not files:
         raise UserError(f"{path} holds no file of these kinds: {', '.join(SUFFIXES)}.")
@@ -85,10 +89,7 @@ def _read_files(name: str, config: DatasetConfig, files: Sequence[Path]) -> list
 def _open_file(name: str, file: Path, config: DatasetConfig) -> Source:
     entries = _read_files(name, config, [file])
     if name == "file":
-        entries = [
-            replace(entry, split=SPELLINGS[entry.split]) if entry.split in SPELLINGS else entry
-            for entry in entries
-        ]
+        entries = [replace(entry, split=standard_split(entry.split)) for entry in entries]
 
     def of_split(split: str) -> list[Entry]:
         # A row that names no split might belong to any, so each reports it.

@@ -4,19 +4,18 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import get_args
+from typing import Literal, get_args
 
 from common.config.sections.dataset import DatasetConfig, ShapesSplit
 from common.data.benchmarks import BENCHMARKS
 from common.data.entries import Entry, is_held_out
 from common.data.question import Question
 from common.data.shapes import read_shapes
-from common.data.sources import Source, open_source
+from common.data.sources import Source, open_source, standard_split
 from common.errors import UserError
 
-VALIDATION_NAMES = ("validation", "val", "dev", "valid")
-SYNONYMS = (("train", "training"), VALIDATION_NAMES, ("test", "testing"))
 SPLITS_SHOWN = 12
+ValidationKind = Literal["held_out", "validation"]
 
 
 @dataclass
@@ -45,7 +44,8 @@ class Part:
         where, splits, chosen = self.source.where, self.source.splits, self.config.split
         if not splits:
             # A benchmark's one file is whichever split the user chose it for.
-            is_whole = self.name != "file" or chosen is None or (trains and chosen == "train")
+            is_train = trains and standard_split(chosen or "") == "train"
+            is_whole = self.name != "file" or chosen is None or is_train
             return None if is_whole else self._require(str(chosen))
         if chosen is not None:
             return self._require(chosen)
@@ -74,16 +74,22 @@ class Part:
 
     def evaluation(self) -> list[Entry]:
         """For a user's own data, `validation` names whichever rows training validates on."""
-        wants_validation = (self.config.split or "").casefold() in VALIDATION_NAMES
+        wants_validation = standard_split(self.config.split or "") in ("validation", "dev")
         is_own_split = self.find("validation") and self.config.validation_path is None
         if self.name != "file" or is_own_split or not wants_validation:
             return self.read(self.main_split(trains=False))
         trained = replace(self, config=replace(self.config, split=None))
         split = trained.main_split(trains=True)
-        return trained.validation(split) or [entry for entry in self.read(split) if entry.held_out]
+        return trained.validation(split, self.read(split))[0]
 
-    def validation(self, main_split: str | None) -> list[Entry] | None:
-        """None where it has no rows of its own, and must be held out."""
+    def validation(
+        self, main_split: str | None, main_rows: list[Entry]
+    ) -> tuple[list[Entry], ValidationKind]:
+        if (own := self._own_validation(main_split)) is not None:
+            return own, "validation"
+        return [entry for entry in main_rows if entry.held_out], "held_out"
+
+    def _own_validation(self, main_split: str | None) -> list[Entry] | None:
         if self.config.validation_path is not None:
             path = Path(self.config.validation_path).expanduser()
             entries = open_source(self.name, path, self.config).whole or []
@@ -116,11 +122,13 @@ class Part:
         return [entry.under(prefix) for entry in entries]
 
     def find(self, split: str) -> str | None:
-        split = split.casefold()
-        others = next((names for names in SYNONYMS if split in names), ())
-        names = (split, *others, *[self.test_split] * (split == "test"))
-        written = {name.casefold(): name for name in self.source.splits}
-        return next((written[name] for name in names if name in written), None)
+        """The name as it is written, or else another spelling, or else a split of the same use."""
+        standard, names = standard_split(split), self.source.splits
+        stand_in = {"validation": "dev", "dev": "validation", "test": self.test_split}.get(standard)
+        found = [name for name in names if name.casefold() == split.casefold()]
+        for wanted in (standard, stand_in):
+            found += [name for name in names if standard_split(name) == wanted]
+        return next(iter(found), None)
 
     def _require(self, split: str, key: str = "dataset.split") -> str:
         if (found := self.find(split)) is None:

@@ -95,8 +95,9 @@ def test_so_can_a_second_file(tmp_path):
     assert ids(evaluated.questions) == ["validation/q0"]
 
 
-def test_a_plain_file_has_no_test_split_to_choose(tmp_path):
+@pytest.mark.parametrize("train", ["train", "Train", "training"])
+def test_a_plain_file_has_no_test_split_to_choose(tmp_path, train):
     file = in_a_column(tmp_path, [""] * 3)
-    assert len(load_dataset(settings("file", file, split="train"), 0).train) == 3
+    assert len(load_dataset(settings("file", file, split=train), 0).train) == 3
     with pytest.raises(UserError, match=r"has no splits\. Leave out dataset\.split=test"):
         read(file, split="test")
