@@ -10,6 +10,7 @@ from string import ascii_uppercase as LETTERS
 
 from common.data.images import ImageSource
 from common.grading.equivalence import count_different, matches_gold
+from common.tracking.files import digest_file
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def _digest_image(image: ImageSource) -> str:
     if not isinstance(image, Path):
         return str(getattr(image, "name", ""))
     is_there = os.path.isfile(image)  # noqa: PTH113
-    return hashlib.sha256(image.read_bytes()).hexdigest()[:16] if is_there else ""
+    return digest_file(image)[:16] if is_there else ""
 
 
 def render_question(question: Question, instruction: str) -> str:

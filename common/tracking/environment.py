@@ -1,6 +1,5 @@
 """The versions, commit and hardware that a result came from."""
 
-import hashlib
 import os
 import platform
 import subprocess
@@ -9,6 +8,7 @@ from importlib.metadata import distributions
 from pathlib import Path
 
 from common.config.sections.reward import RewardConfig
+from common.tracking.files import digest_file
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 
@@ -30,11 +30,7 @@ def digest_reward_files(config: RewardConfig) -> dict[str, str]:
     files = {
         name: Path(target.rpartition(":")[0]).expanduser() for name, target in config.custom.items()
     }
-    return {
-        name: hashlib.sha256(file.read_bytes()).hexdigest()
-        for name, file in files.items()
-        if file.is_file()
-    }
+    return {name: digest_file(file) for name, file in files.items() if file.is_file()}
 
 
 def _git(*arguments: str) -> str | None:

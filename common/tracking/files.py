@@ -66,14 +66,15 @@ def recover_folder(path: Path) -> None:
         old.rename(path)
 
 
-def digest_files(folder: Path) -> dict[str, str]:
-    def digest(path: Path) -> str:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+def digest_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
+
+def digest_files(folder: Path) -> dict[str, str]:
     files = sorted(path for path in folder.iterdir() if path.is_file())
     with ThreadPoolExecutor() as pool:
-        return dict(zip((file.name for file in files), pool.map(digest, files), strict=True))
+        return dict(zip((file.name for file in files), pool.map(digest_file, files), strict=True))
 
 
 @contextmanager

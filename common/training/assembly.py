@@ -38,7 +38,7 @@ def train(
     checkpoints = Checkpoints(folder.path / "checkpoints", keep, world, adapter_only=uses_lora)
     checkpoint = checkpoints.newest_whole()
     dataset, codec, start = prepare(config, dataset, folder, world)
-    progress = Progress(digest_questions(dataset.questions))
+    progress = Progress(world.on_main(lambda: digest_questions(dataset.questions)))
     if checkpoint and checkpoint.progress.questions != progress.questions:
         raise UserError(
             f"The usable questions have changed since {checkpoint.folder} was saved. Restore the "
