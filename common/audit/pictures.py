@@ -1,23 +1,32 @@
 """The images of the drawn questions, from the dataset that was evaluated."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from common.audit.sample import Evaluation, Prediction
 from common.config.sections.dataset import dataset_problems
 from common.data.datasets import load_evaluation
 from common.data.images import IMAGE_ERRORS, ImageSource, load_image
-from common.data.question import Question
+from common.data.question import Question, digest_questions
 from common.errors import UserError
+from common.evaluation.journal import INPUTS_FILE
 from common.reporting.pages import data_uri
 from common.tracking.console import progress
+from common.tracking.formats import read_versioned
 
 # What a model is shown by default. Labels in a diagram must stay legible.
 MAX_PIXELS = 640 * 28 * 28
 
 
-def load_pictures(evaluation: Evaluation, drawn: Sequence[Prediction]) -> dict[str, list[str]]:
-    """By the id of the response. A missing image is an error, since it would falsify a mark."""
+@dataclass(frozen=True)
+class Pictures:
+    by_response: dict[str, list[str]]
+    may_have_changed: bool
+
+
+def load_pictures(evaluation: Evaluation, drawn: Sequence[Prediction]) -> Pictures:
+    """A missing image is an error, since it would falsify a mark."""
 
     def refusal(cause: str) -> UserError:
         return UserError(
@@ -42,7 +51,16 @@ def load_pictures(evaluation: Evaluation, drawn: Sequence[Prediction]) -> dict[s
             except IMAGE_ERRORS as error:
                 raise refusal(f"an image of {question.id} cannot be read: {error}") from None
             bar.update()
-    return pictures
+    return Pictures(pictures, _has_changed(evaluation, questions))
+
+
+def _has_changed(evaluation: Evaluation, questions: Mapping[object, Question]) -> bool:
+    """The digest is of all the questions, so only a finished evaluation can tell."""
+    if not (evaluation.folder / "summary.json").exists():
+        return False
+    asked = (questions[key] for key in evaluation.predictions if key in questions)
+    digest: str = read_versioned(evaluation.folder / INPUTS_FILE)["questions"]
+    return digest_questions(asked) != digest
 
 
 def _embed(source: ImageSource) -> str:

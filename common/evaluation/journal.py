@@ -13,6 +13,7 @@ from common.evaluation.study import Record
 from common.tracking.files import json_line
 from common.tracking.formats import DamagedFile, read_versioned, write_versioned
 
+INPUTS_FILE = "inputs.json"
 SAMPLES_OF_A_FILE, SAMPLE_BYTES = 256, 4096
 
 
@@ -53,7 +54,7 @@ def keep_whole_questions(path: Path, questions: Sequence[Question], counts: Iter
 
 def hold_to_same_inputs(log: Path, model: str, questions: Sequence[Question]) -> None:
     """The same settings can come to name other things: a run's best/ changes while it trains."""
-    note = log.with_name("inputs.json")
+    note = log.with_name(INPUTS_FILE)
     digests = {
         "weights": _sample_weights(Path(model).expanduser()),
         "questions": digest_questions(questions),

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from common.audit.marks import rate_model, rate_table, read_marks
-from common.audit.pictures import load_pictures
+from common.audit.pictures import Pictures, load_pictures
 from common.audit.sample import Evaluation, draw_cases, read_evaluations, shared_cases
 from common.config.schema import Config
 from common.errors import UserError
@@ -33,13 +33,14 @@ def run(config: Config) -> None:
     marks = read_marks(Path(config.task.marks).expanduser(), right) if config.task.marks else {}
     rates = {one.label: rate_model(drawn, n, marks) for n, one in enumerate(evaluations)}
     tables = {label: rate_table(of_model) for label, of_model in rates.items()}
-    notes = list(_notes(evaluations, len(shared)))
+    pictures = load_pictures(evaluations[0], [case[0] for case in cases])
+    notes = list(_notes(evaluations, len(shared), pictures))
     with open_run_folder(config) as folder:
         html = render_page(
             "audit.html.jinja",
             evaluations=evaluations,
             drawn=drawn,
-            pictures=load_pictures(evaluations[0], [case[0] for case in cases]),
+            pictures=pictures.by_response,
             marks=marks,
             tables=tables,
             notes=notes,
@@ -61,7 +62,12 @@ def run(config: Config) -> None:
         )
 
 
-def _notes(evaluations: Sequence[Evaluation], shared: int) -> Iterator[str]:
+def _notes(evaluations: Sequence[Evaluation], shared: int, pictures: Pictures) -> Iterator[str]:
+    if pictures.may_have_changed:
+        yield (
+            f"The data has changed since {evaluations[0].folder} was evaluated, so a picture here "
+            "may not be the one that the model saw."
+        )
     for evaluation in evaluations:
         folder, answered = evaluation.folder, len(evaluation.predictions)
         if not (folder / "summary.json").exists():

@@ -2,6 +2,7 @@
 
 from common.config.load import compose_config
 from common.data.datasets import load_evaluation
+from common.evaluation.journal import hold_to_same_inputs
 from common.evaluation.study import question_record
 from common.tracking.files import write_jsonl
 from common.tracking.run_folder import open_run_folder
@@ -9,6 +10,7 @@ from common.tracking.run_folder import open_run_folder
 
 def evaluated(folder, *overrides, is_right=lambda number: True, words="So"):
     config = compose_config(["task=eval", "model=tiny", f"output_dir={folder}", *overrides])
+    questions = load_evaluation(config.dataset).questions
     lines = [
         question_record(question)
         | {
@@ -18,10 +20,11 @@ def evaluated(folder, *overrides, is_right=lambda number: True, words="So"):
             "answer": question.gold if is_right(number) else None,
             "correct": is_right(number),
         }
-        for number, question in enumerate(load_evaluation(config.dataset).questions)
+        for number, question in enumerate(questions)
     ]
     with open_run_folder(config) as run:
         run.write_setup(config)
+        hold_to_same_inputs(folder / "predictions.jsonl", config.model.name, questions)
         write_jsonl(folder / "predictions.jsonl", lines)
         run.write_summary({})
     return folder

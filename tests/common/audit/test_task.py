@@ -7,7 +7,7 @@ from common.audit.sample import read_evaluations
 from common.errors import UserError
 from common.tracking.files import write_jsonl
 from tests.common.audit.evaluations import evaluated
-from tests.helpers import read_jsonl, read_summary, run_here
+from tests.helpers import noise_image, read_jsonl, read_summary, run_here
 
 
 @pytest.fixture
@@ -37,6 +37,7 @@ def test_a_real_evaluation_is_audited_in_its_published_order_only(tmp_path, warm
     assert 0 < len(published) < len(right)
     page = (audit(evaluation) / "audit.html").read_text(encoding="utf-8")
     assert sorted(re.findall(r'class="muted name">(.*?)<', page)) == sorted(published)
+    assert "has changed" not in page
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -119,3 +120,13 @@ def test_an_unfinished_or_larger_evaluation_is_pointed_out(tmp_path, evaluation,
     for text in capsys.readouterr().out, (tmp_path / "audit/audit.html").read_text("utf-8"):
         assert f"{other} is unfinished" in text
         assert f"{evaluation} has 4 questions. The draw is from the 3 in common." in text
+
+
+def test_a_replaced_picture_is_pointed_out(tmp_path, capsys):
+    (tmp_path / "rows.csv").write_text("question,A,B,answer,image\nWhich?,this,that,A,1.png\n")
+    noise_image(8, 8).save(tmp_path / "1.png")
+    evaluation = evaluated(tmp_path / "eval", "dataset=file", f"dataset.path={tmp_path}/rows.csv")
+    for seed in 0, 1:
+        noise_image(8, 8, seed).save(tmp_path / "1.png")
+        for text in (audit(evaluation) / "audit.html").read_text("utf-8"), capsys.readouterr().out:
+            assert ("may not be the one that the model saw" in text) == (seed == 1)
