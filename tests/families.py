@@ -1,5 +1,7 @@
 """Each family's real architecture and processor classes, at a tiny size and with random weights."""
 
+import json
+
 import torch
 import transformers
 
@@ -42,8 +44,10 @@ def save_internvl(folder):
             "<|vision_start|><|image_pad|><|vision_end|>", "<IMG_CONTEXT>{{ '\\n' }}"
         ),
     ).save_pretrained(folder)
+    # As in the converted models, the head ends before the last token.
+    head = {"vocab_size": tokenizer.convert_tokens_to_ids("<video>")}
     config = transformers.InternVLConfig(
-        text_config=TEXT | {"model_type": "qwen2", "architectures": ["Qwen2ForCausalLM"]},
+        text_config=TEXT | {"model_type": "qwen2", "architectures": ["Qwen2ForCausalLM"]} | head,
         vision_config={
             "hidden_size": 32,
             "intermediate_size": 64,
@@ -57,6 +61,10 @@ def save_internvl(folder):
         tie_word_embeddings=False,
     )
     transformers.InternVLForConditionalGeneration(config).save_pretrained(folder)
+    # Nor do those have this key outside their text_config.
+    saved = json.loads((folder / "config.json").read_text())
+    del saved["tie_word_embeddings"]
+    (folder / "config.json").write_text(json.dumps(saved))
 
 
 def save_llama(folder):

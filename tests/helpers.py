@@ -66,7 +66,8 @@ def plain_logprobs(model, policy, examples, temperature=1.0):
     if "image_grid_thw" in batch:
         batch["mm_token_type_ids"] = (ids == codec.family.image_token_id).int()
     logits = model(input_ids=ids, attention_mask=mask.long(), **batch).logits
-    banned = [*codec.family.vision_token_ids(), *range(len(codec.tokenizer), logits.size(-1))]
+    placeholders, spellable = codec.family.vision_token_ids(), len(codec.tokenizer)
+    banned = [n for n in range(logits.size(-1)) if n in placeholders or n >= spellable]
     result = []
     for row_logits, row, example in zip(logits, rows, examples, strict=True):
         predicting = row_logits[len(row) - len(example.ids) - 1 : len(row) - 1] / temperature

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import torch
 from PIL.Image import Image
 from torch import Tensor, nn
-from transformers import AutoModelForImageTextToText, AutoProcessor
+from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor
 
 from common.models.attention import ATTENTION_NAME
 from common.models.prompt import Prompt
@@ -44,6 +44,9 @@ class Family(ABC):
     @abstractmethod
     def encode(self, model: Any, images: Sequence[Image]) -> list[Tensor]:
         """For each image, its embeddings: [tokens, width]."""
+
+    def load_config(self, source: str) -> Any:
+        return AutoConfig.from_pretrained(source)
 
     def user_turn(self, text: str, images: int) -> object:
         return [{"type": "image"}] * images + [{"type": "text", "text": text}]

@@ -17,6 +17,13 @@ class InternVL(Family):
         # The grid follows an image's shape and not its size, so a small one could get twelve.
         images.max_patches = max(1, max_pixels // (images.size.height * images.size.width))
 
+    def load_config(self, source: str) -> Any:
+        config = super().load_config(source)
+        # Converted models say this only of their language model, and the outer default is True.
+        # ZeRO-3 and vLLM would believe it, and put the embeddings in place of the head.
+        config.tie_word_embeddings = config.text_config.tie_word_embeddings
+        return config
+
     def vision_token_ids(self) -> set[int]:
         video = self.tokenizer.get_vocab().get(self.processor.video_token)
         return {*self.processor.image_token_ids, video} - {None}

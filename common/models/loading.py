@@ -75,7 +75,10 @@ def load_policy(source: str, codec: Codec, config: ModelConfig) -> Policy:
     family = codec.family
     with _naming_the_model(source):
         model = family.model_class.from_pretrained(
-            source, dtype=torch.float32, attn_implementation=family.attention
+            source,
+            config=family.load_config(source),
+            dtype=torch.float32,
+            attn_implementation=family.attention,
         )
     return _as_policy(model, codec, config)
 

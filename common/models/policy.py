@@ -30,7 +30,9 @@ class Policy(nn.Module):
         """Under ZeRO, every worker must run the same modules, with or without an image."""
         projection = model.get_output_embeddings()
         unspellable = range(len(codec.tokenizer), projection.out_features)
-        self.banned_ids = sorted({*codec.family.vision_token_ids(), *unspellable})
+        # InternVL's tokenizer has a token for videos that lies beyond its head.
+        placeholders = (n for n in codec.family.vision_token_ids() if n < projection.out_features)
+        self.banned_ids = sorted({*placeholders, *unspellable})
         self.head = Head(projection, self.banned_ids, codec.stop_ids)
 
     @property

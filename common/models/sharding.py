@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
+import torch
 from torch import nn
 
 
@@ -31,3 +32,13 @@ def gathered(weights: Iterable[nn.Parameter]) -> Iterator[None]:
 
     with zero.GatheredParameters(sharded):
         yield
+
+
+@contextmanager
+def unpatched_linear() -> Iterator[None]:
+    """ZeRO-3 gives the whole process a `linear` whose casts of the weights autocast cannot keep."""
+    patched, nn.functional.linear = nn.functional.linear, torch._C._nn.linear
+    try:
+        yield
+    finally:
+        nn.functional.linear = patched

@@ -10,6 +10,7 @@ from common.errors import UserError
 from common.models.packing import Tree
 from common.models.policy import Policy
 from common.models.prompt import Decoding
+from common.models.sharding import unpatched_linear
 from common.sampling.cache import GroupCache
 from common.sampling.draw import draw_tokens
 from common.sampling.sampler import STOP_TEXT, Completion, Request
@@ -44,7 +45,7 @@ class TransformersSampler:
 
     def sample(self, requests: Iterable[Request], decoding: Decoding) -> list[list[Completion]]:
         completions: dict[int, list[Completion]] = {}
-        with torch.no_grad(), self._policy.autocast(keep_casts=True):
+        with torch.no_grad(), self._policy.autocast(keep_casts=True), unpatched_linear():
             for batch in self._batches(requests, decoding):
                 rows = iter(self._generate([part for _, part in batch], decoding))
                 for number, part in batch:

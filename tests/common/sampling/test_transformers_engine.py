@@ -187,3 +187,22 @@ def test_one_prefill_for_a_group_and_no_work_for_finished_rows(tiny):
     lengths = [len(ids) for ids in ids_of(sample(tiny, requests, Decoding(30)))]
     assert len(set(lengths)) > 1
     assert sum(tokens) == len(requests[0].prompt.ids) - 1 + sum(lengths)
+
+
+def test_weights_are_cast_once_even_with_zero3s_linear(
+    tiny_folder, monkeypatch, deepspeed_installed
+):
+    from deepspeed.runtime.zero.linear import zero3_linear_wrap
+
+    policy = policy_from(tiny_folder, "model.dtype=bfloat16")
+    weight = policy.model.get_decoder().layers[0].mlp.up_proj.weight
+
+    def casts(tokens):
+        with torch.profiler.profile(record_shapes=True) as profile:
+            sample(policy, requests_for(policy, [()], QUESTIONS[:1]), Decoding(tokens, tokens))
+        copies = (event for event in profile.events() if event.name == "aten::_to_copy")
+        return sum(sorted(event.input_shapes[0]) == sorted(weight.shape) for event in copies)
+
+    monkeypatch.setattr(torch.nn.functional, "linear", zero3_linear_wrap)
+    assert casts(5) == casts(1) > 0
+    assert torch.nn.functional.linear is zero3_linear_wrap
