@@ -43,7 +43,11 @@ _REFUSAL = re.compile(
     r"|no (?:correct|valid|option|answer)) ",
     re.IGNORECASE,
 )
-_TEXT_END = re.compile(r"(?<= )(?:[.,;!(\n]|because|since|as|which|or) |$")
+# The bracket of "2(x + 1)" opens a factor, and that of "2 (option B)" a remark.
+_FACTOR = r"(?<=[\dπ)] )\( (?:[\d√π-]|[A-Za-z] [-+^/])"
+_TEXT_END = re.compile(rf"(?<= )(?!{_FACTOR})(?:[.,;!(\n]|because|since|as|which|or) |$")
+FIRST_STEP = re.compile(r"1 \. [^\n]")
+_NUMBERED_STEPS = re.compile(rf"{FIRST_STEP.pattern}.*\n 2 \. ", re.DOTALL)
 _JOINER = re.compile(
     r"(?:(?:[.,;/&+|(\n-]|or|and|else|also|maybe|perhaps|possibly|probably|或|者|和) )*",
     re.IGNORECASE,
@@ -132,6 +136,8 @@ def _stands_alone(letter: str, rest: str) -> bool:
 
 
 def _read_one(tokens: str, options: Options) -> Choice | None:
+    if _NUMBERED_STEPS.match(tokens):
+        return None
     by_letter = read_letter(tokens, options)
     ends = [end.start() for end in islice(_TEXT_END.finditer(tokens), _MAX_TEXT_ENDS)]
     for end in reversed(ends):

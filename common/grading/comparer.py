@@ -4,6 +4,7 @@ math-verify's own time limit works in the main thread only, and cannot interrupt
 operation. Here the system ends the whole process instead.
 """
 
+import cmath
 import json
 import logging
 import resource
@@ -14,6 +15,7 @@ from typing import Any, NoReturn
 # Processor time, so that a busy machine grades as an idle one does.
 CPU_SECONDS = 5
 MEMORY_BYTES = 1 << 30
+SMALL = 0.01
 
 
 def serve() -> None:
@@ -43,7 +45,17 @@ def serve() -> None:
     for line in sys.stdin:
         signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
         gold, answer = map(parse, json.loads(line))
-        print(int(math_verify.verify(gold, answer, timeout_seconds=None)), flush=True)
+        is_same = math_verify.verify(gold, answer, timeout_seconds=None)
+        print(int(is_same and not differ_in_small(gold[0], answer[0])), flush=True)
+
+
+def differ_in_small(gold: Any, answer: Any) -> bool:
+    """math-verify rounds to six decimals, where 1.6e-19 is the same as 9.1e-31."""
+    try:
+        wanted, given = (complex(getattr(side, "rhs", side)) for side in (gold, answer))
+    except (TypeError, ValueError, OverflowError):
+        return False
+    return 0 < abs(wanted) < SMALL and not cmath.isclose(wanted, given, rel_tol=1e-3)
 
 
 def forbid_eval() -> None:

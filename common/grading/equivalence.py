@@ -12,9 +12,12 @@ from functools import lru_cache
 from pathlib import Path
 
 from common.grading.expression import bare_answer, to_latex
+from common.grading.units import split_unit
 from common.tracking.console import warn
 
 _WORDS = re.compile(r"[^\W\d_]+(?:[ ']+[^\W\d_]+)*")
+# Times, ranges and dates. As arithmetic, 3:30 would equal 1:10, and 18-24 would equal 25-31.
+_NUMBERS_IN_A_ROW = re.compile(r"\d\d?(?::\d\d)+|[\d.]+(?: ?- ?[\d.]+)+|\d+/\d+/\d+")
 
 
 def matches_gold(gold: str, answer: str) -> bool:
@@ -25,7 +28,17 @@ def matches_gold(gold: str, answer: str) -> bool:
     # As products of variables, "listen" would equal "silent", and the order ABC the order CBA.
     if _WORDS.fullmatch(gold) and _WORDS.fullmatch(answer):
         return False
-    return _compare(gold, answer)
+    (gold_value, gold_unit), (value, unit) = split_unit(gold), split_unit(answer)
+    if gold_unit and unit and gold_unit != unit:
+        return False
+    if _NUMBERS_IN_A_ROW.fullmatch(gold_value) and _NUMBERS_IN_A_ROW.fullmatch(value):
+        return _numbers(gold_value) == _numbers(value)
+    # What looks like a unit may be a variable, so the whole texts get their turn too.
+    return _compare(to_latex(gold_value), to_latex(value)) or _compare(gold, answer)
+
+
+def _numbers(text: str) -> list[str]:
+    return [number.lstrip("0") for number in re.findall(r"[\d.]+", text)]
 
 
 def count_different(answers: Iterable[str]) -> int:

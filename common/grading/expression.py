@@ -44,6 +44,7 @@ def bare_answer(text: str) -> str:
 
 def to_latex(answer: str) -> str:
     """math-verify reads LaTeX, and models also write Unicode signs and `$5$ cm`."""
+    answer = re.sub(r"^\*\*([^*]+)\*\*", r"\1", answer)
     if _SCIENTIFIC.fullmatch(answer):
         return answer.upper()
     answer = _ROOT.sub(_root, _DELIMITER.sub(" ", answer))

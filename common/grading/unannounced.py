@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from common.grading.choice import read_choice, read_letter
+from common.grading.choice import FIRST_STEP, read_choice, read_letter
 from common.grading.notation import tokenize
 from common.grading.options import Options
 from common.grading.windows import WINDOW_CHARS, find_cues, first_visible, preceding, tokens_at
@@ -64,7 +64,9 @@ def unannounced_letter(text: str, options: Options) -> Answer | None:
 
 def unannounced_text(text: str, options: Options, *, is_answer_block: bool) -> Answer | None:
     """An option's text as the whole first sentence, or as what the last sentence concludes."""
-    opening = read_choice(tokens_at(text, 0), options)
+    first = tokens_at(text, 0)
+    may_be_a_step = FIRST_STEP.match(first) and not is_answer_block
+    opening = None if may_be_a_step else read_choice(first, options)
     if opening and not opening.by_letter and not opening.rest.startswith(("as ", "( ")):
         return Answer(first_visible(text), opening.letter) if opening.letter else None
 

@@ -389,6 +389,28 @@ def test_an_answer_after_a_megabyte_is_read(run):
     assert read_answer(run * (1_000_000 // len(run)) + "\n\nAnswer: B", BIRDS) == "B"
 
 
+@pytest.mark.parametrize(
+    ("response", "expected"),
+    [
+        ("1. Count the red: 3.\n2. Count the blue: 1.\nSo the total is 4.", "D"),
+        ("<answer>1. Count the red: 3.\n2. Count the blue: 1.\nSo the total is 4.</answer>", "D"),
+        ("To find the answer:\n1. Count the red.\n2. Add the blue.\nAnswer: \\boxed{4}", "D"),
+        ("1. Count the red shapes: there are three.\n2. Count the bl", None),
+        ("1. Count the red sh", None),
+        ("1.", "A"),
+        ("The answer is 1. No other shape is red.", "A"),
+        ("<answer>1. No other shape is red.</answer>", "A"),
+        ("\\boxed{2(\\sqrt{3}+1)}", None),
+        ("The answer is 4(\\pi - 2).", None),
+        ("The answer is 3(x + 1).", None),
+        ("The answer is 4 (option D).", "D"),
+        ("The answer is 4 (D).", "D"),
+    ],
+)
+def test_a_steps_number_or_a_factor_is_no_option(response, expected):
+    assert read_answer(response, ["1", "2", "3", "4"]) == expected
+
+
 FRAGMENTS = st.sampled_from(
     [
         *"ABEab(){}*$.,:\n ",

@@ -31,6 +31,9 @@ from common.grading.answer import answer_start, names_answer, read_answer
         (" 42.", "42"),
         ("x = 3 cm", "x = 3 cm"),
         ("Yes.", "Yes"),
+        ("The answer is 12. Check: 3*4=12. So the answer is correct.", "12"),
+        ("<answer>12</answer> The answer is correct.", "12"),
+        ("Answer: correct", "correct"),
     ],
 )
 def test_an_open_answer_is_read(response, answer):
