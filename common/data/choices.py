@@ -14,6 +14,8 @@ _LABELLED = re.compile(r"\(?([A-Z])(?:[.．:：)]\s+|[．:：)]|\.(?![A-Z]\.))(\
 _LETTER = re.compile(r"(?:(?:option|choice|answer)\s*:?\s+)?[(\[]?([a-z])[)\]]?[.:]?", re.I)
 _SEVERAL_LETTERS = re.compile(r"\(?[A-Z]\)?(?:(?:[\s,;&/]|and)+\(?[A-Z]\)?)+")
 _BOXED = re.compile(r"\\boxed\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+)\}")
+_QUOTED = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
+_NUMPY_TEXTS = re.compile(rf"\[(?:(?:{_QUOTED})\s*+)++\]")
 _WRAPPED = re.compile(r"\$([^$]+)\$|\\text(?:bf)?\{([^{}]+)\}")
 
 
@@ -28,6 +30,9 @@ def parse_list(text: str) -> list[object] | None:
         return None
     with suppress(ValueError, RecursionError):
         return list(parse_json(text))
+    if _NUMPY_TEXTS.fullmatch(text):
+        # NumPy writes no commas, and Python would join the texts into one.
+        text = f"[{', '.join(re.findall(_QUOTED, text))}]"
     with suppress(SyntaxError, ValueError, RecursionError, MemoryError), warnings.catch_warnings():
         # LaTeX that was typed by hand is full of escapes that Python does not know.
         warnings.simplefilter("ignore")

@@ -34,7 +34,7 @@ def read_records(file: Path, is_header: Callable[[Sequence[str]], bool]) -> Iter
             if suffix in (".csv", ".tsv"):
                 yield from read_table(text, file, is_header)
             elif suffix == ".json" or _opens_a_list(text):
-                yield from _read_document(text, file)
+                yield from _read_document(text, file, is_header)
             else:
                 yield from _read_lines(text, file)
     except UnicodeDecodeError as error:
@@ -66,7 +66,9 @@ def _read_lines(text: IO[str], file: Path) -> Iterator[Record]:
                 yield Record(place, fault=f"it cannot be read as JSON: {error}")
 
 
-def _read_document(text: IO[str], file: Path) -> Iterator[Record]:
+def _read_document(
+    text: IO[str], file: Path, is_header: Callable[[Sequence[str]], bool]
+) -> Iterator[Record]:
     content = text.read()
     try:
         rows = parse_json(content)
@@ -78,10 +80,15 @@ def _read_document(text: IO[str], file: Path) -> Iterator[Record]:
             return
         raise UserError(f"{file} is not JSON: {error}.") from None
     if isinstance(rows, dict):
-        if rows and all(isinstance(row, dict) for row in rows.values()):
+        if not (rows and all(isinstance(row, dict) for row in rows.values())):
+            rows = rows["data"] if isinstance(rows.get("data"), list) else [rows]
+        elif is_header(list(rows)):
+            # pandas writes column by column unless it is told otherwise.
+            keys = dict.fromkeys(key for column in rows.values() for key in column)
+            rows = [{name: column.get(key) for name, column in rows.items()} for key in keys]
+        else:
             yield from (as_record(f"{file}, key {key}", row, key) for key, row in rows.items())
             return
-        rows = rows["data"] if isinstance(rows.get("data"), list) else [rows]
     if not isinstance(rows, list):
         raise UserError(f"{file} must hold a list of objects, one for each question.")
     yield from (as_record(f"{file}, row {n}", row) for n, row in enumerate(rows, start=1))

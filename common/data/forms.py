@@ -9,7 +9,7 @@ from string import ascii_uppercase as LETTERS
 from common.config.sections.dataset import ColumnsConfig
 from common.data.attachments import MAX_REFERENCE_LENGTH, Attachments
 from common.data.choices import letter_in, parse_options, unwrap, without_unused
-from common.data.images import ImageSource
+from common.data.images import ImageSource, names_image
 from common.data.listed import cut_options, split_options
 from common.data.rows import Draft, NeedsSetting, Row, shown
 from common.data.wording import as_chat, read_chat, without_instructions
@@ -28,6 +28,15 @@ COLUMNS = {
     "context": ("context", "hint"),
     "id": ("id", "question_id", "index"),
 }
+# Where each option has a column, the names that those may have.
+OPTION_COLUMNS = [
+    LETTERS,
+    *(
+        [f"{prefix}{label}" for label in labels]
+        for prefix in ("option_", "option", "choice_", "choice", "op")
+        for labels in (LETTERS, range(100), range(1, 100))
+    ),
+]
 MAX_TEXT_LENGTH = 100_000
 
 
@@ -78,6 +87,8 @@ class Form:
         if "images" not in self._chosen:
             numbered = (f"image_{number}" for number in count(1))
             cells.append([row.take(name) for name in takewhile(row.has, numbered)])
+            # The hub's image folders use this name, but others name a document with it.
+            cells += filter(names_image, (row.get("file_name"), row.get("file_names")))
             cells = [cell for cell in cells if cell is not None and cell != []][:1]
         return tuple(image for cell in cells for image in self.attachments.read(cell))
 
@@ -135,8 +146,8 @@ class Form:
             return without_unused([row.get(row.require("options", [name])) for name in names])
         if (cell := row.get(*names)) is not None or "options" in self._chosen:
             return cell
-        for prefix in ("", "option_", "choice_"):
-            columns = list(takewhile(row.has, (prefix + c for c in LETTERS)))
+        for candidates in OPTION_COLUMNS:
+            columns = list(takewhile(row.has, candidates))
             if len(columns) > 1:
                 return without_unused([row.get(name) for name in columns])
         return None

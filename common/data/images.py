@@ -17,8 +17,15 @@ MAX_ASPECT_RATIO = 50
 MAX_FILE_PIXELS = 64_000_000
 # Not all that Pillow knows: it would run an EPS file through Ghostscript.
 FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF", "PPM")
+SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff", ".ppm")
 # What Pillow raises for a missing, cut-off, malformed or oversized file.
 IMAGE_ERRORS = (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError)
+
+
+def names_image(cell: object) -> bool:
+    """Whether a cell looks like a picture's path, or a list of them."""
+    first = cell[0] if isinstance(cell, list) and cell else cell
+    return isinstance(first, str) and first[-10:].lower().rstrip("'\"] ").endswith(SUFFIXES)
 
 
 def load_image(source: ImageSource, max_pixels: int) -> Image.Image:

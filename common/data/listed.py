@@ -51,11 +51,18 @@ def _cut_from_line(text: str) -> tuple[str, tuple[str, ...]]:
     # From the end, since the question itself may speak of "point A."
     starts = [mark.start() for mark in _AFTER_SPACE.finditer(text) if mark[1] == "A"]
     for start in reversed(starts[-5:]):
-        line, _, after = text[start:].partition("\n")
-        options = split_options(line)
+        listed, _, after = text[start:].partition("\n")
+        while (options := split_options(listed)) and _goes_on(max(options), after):
+            line, _, after = after.partition("\n")
+            listed += f"\n{line}"
         if len(options) > 1 and LETTERS.startswith("".join(options)):
             return _rejoin(text[:start], after), tuple(o.rstrip(",") for o in options.values())
     return text, ()
+
+
+def _goes_on(letter: str, lines: str) -> bool:
+    mark = _AT_LINE_START.match(lines)
+    return mark is not None and ord(mark[1]) == ord(letter) + 1
 
 
 def _last_list(marks: list[re.Match[str]]) -> list[re.Match[str]]:

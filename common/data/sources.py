@@ -1,9 +1,7 @@
 """The splits of a dataset, on the hub or in a local copy."""
 
-import re
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,15 +10,11 @@ from common.config.sections.dataset import DatasetConfig
 from common.data.attachments import Attachments
 from common.data.benchmarks import BENCHMARKS
 from common.data.entries import Entry, read_entries
-from common.data.files import SUFFIXES, read_records
+from common.data.files import read_records
 from common.data.forms import Form
+from common.data.layout import files_by_split, files_in, one_copy, passed_over, standard_split
 from common.data.records import ARROW_BATCH, Record, arrow_records, as_record, parse_json
 from common.errors import UserError
-
-# Not `dev`, which MMMU has beside `validation`.
-SPELLINGS = {"training": "train", "val": "validation", "valid": "validation", "testing": "test"}
-SPLIT_FOLDERS = {"dev", "testmini", *SPELLINGS.values()}
-_SHARD = re.compile(r"-\d+-of-\d+.*")
 
 
 @dataclass(frozen=True)
@@ -29,10 +23,8 @@ class Source:
     splits: Mapping[str, Callable[[], list[Entry]]]
     whole: list[Entry] | None = None
     """All the rows, where the source is one file."""
-
-
-def standard_split(name: str) -> str:
-    return SPELLINGS.get(name.casefold(), name.casefold())
+    passed_over: Mapping[str, Sequence[Path]] = field(default_factory=dict)
+    """By split, the files that may hold more of its rows."""
 
 
 def open_source(name: str, path: Path | None, config: DatasetConfig) -> Source:
@@ -40,31 +32,23 @@ def open_source(name: str, path: Path | None, config: DatasetConfig) -> Source:
         return _open_hub(name, config)
     if path.is_file():
         return _open_file(name, path, config)
-    if name == "scienceqa" and (found := _files_in(path, "problems.json")):
+    if name == "scienceqa" and (found := files_in(path, "problems.json")):
         return _open_file(name, found[0], config)
-    if name == "geometry3k" and not _files_in(path, "*.parquet"):
+    if name == "geometry3k" and not files_in(path, "*.parquet"):
         return _open_geometry3k(path, config)
-    files = defaultdict(list)
-    for file in _files_in(path, "*"):
-        if file.suffix.lower() in SUFFIXES:
-            in_split = file.parent != path and standard_split(file.parent.name) in SPLIT_FOLDERS
-            files[file.parent.name if in_split else _SHARD.sub("", file.stem)].append(file)
-    if not files:
-        raise UserError(f"{path} holds no file of these kinds: {', '.join(SUFFIXES)}.")
-    read = partial(_read_files, name, config)
-    return Source(str(path), {split: partial(read, _one_copy(files[split])) for split in files})
+    files = files_by_split(path)
+    splits = {split: partial(_read_files, name, config, one_copy(files[split])) for split in files}
+    source = Source(str(path), splits, None, {split: passed_over(files[split]) for split in files})
+    return _open_only_split(source) if name == "file" and len(files) == 1 else source
 
 
-def _files_in(folder: Path, pattern: str) -> list[Path]:
-    """Near the top, as in a checkout of the authors' repository or a download from the hub."""
-    levels = (folder.glob("[!.]*/" * depth + pattern) for depth in range(3))
-    return [file for level in levels for file in sorted(level) if not file.name.startswith(".")]
-
-
-def _one_copy(files: Sequence[Path]) -> list[Path]:
-    """A split may have many shards. A copy of it in another format or deeper down is not one."""
-    first = next((file for file in files if file.suffix == ".parquet"), files[0])
-    return [f for f in files if (f.suffix, len(f.parts)) == (first.suffix, len(first.parts))]
+def _open_only_split(source: Source) -> Source:
+    """The hub calls any lone file `train`, so the rows' own `split` cells count for more."""
+    ((split, read),) = source.splits.items()
+    entries = read()
+    if len({entry.split for entry in entries if entry.split}) > 1:
+        return _by_split_column("file", source.where, entries)
+    return replace(source, splits={split: lambda: entries})
 
 
 def _form(name: str, folder: Path, config: DatasetConfig) -> Form:
@@ -87,7 +71,10 @@ def _read_files(name: str, config: DatasetConfig, files: Sequence[Path]) -> list
 
 
 def _open_file(name: str, file: Path, config: DatasetConfig) -> Source:
-    entries = _read_files(name, config, [file])
+    return _by_split_column(name, str(file), _read_files(name, config, [file]))
+
+
+def _by_split_column(name: str, where: str, entries: list[Entry]) -> Source:
     if name == "file":
         entries = [replace(entry, split=standard_split(entry.split)) for entry in entries]
 
@@ -100,7 +87,7 @@ def _open_file(name: str, file: Path, config: DatasetConfig) -> Source:
         ]
 
     names = dict.fromkeys(entry.split for entry in entries if entry.split)
-    return Source(str(file), {split: partial(of_split, split) for split in names}, entries)
+    return Source(where, {split: partial(of_split, split) for split in names}, entries)
 
 
 def _open_geometry3k(root: Path, config: DatasetConfig) -> Source:

@@ -1,6 +1,5 @@
 """Which rows of one dataset are trained on, validated on and evaluated on."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -9,9 +8,10 @@ from typing import Literal, get_args
 from common.config.sections.dataset import DatasetConfig, ShapesSplit
 from common.data.benchmarks import BENCHMARKS
 from common.data.entries import Entry, is_held_out
-from common.data.question import Question
+from common.data.layout import standard_split
+from common.data.oddities import find_oddities
 from common.data.shapes import read_shapes
-from common.data.sources import Source, open_source, standard_split
+from common.data.sources import Source, open_source
 from common.errors import UserError
 
 SPLITS_SHOWN = 12
@@ -118,7 +118,7 @@ class Part:
             prefix = f"{split}/" if beside_main else ""
         else:
             prefix = f"{self.name}/{split or Path(self.source.where).stem}/"
-        self._note_oddities(entry.item for entry in entries if isinstance(entry.item, Question))
+        self.notes += find_oddities(self.name, self.source, split, entries)
         return [entry.under(prefix) for entry in entries]
 
     def find(self, split: str) -> str | None:
@@ -143,24 +143,6 @@ class Part:
     def _listed(self) -> str:
         names = list(self.source.splits)
         return ", ".join(names[:SPLITS_SHOWN]) + ", ..." * (len(names) > SPLITS_SHOWN)
-
-    def _note_oddities(self, questions: Iterable[Question]) -> None:
-        for question in questions:
-            if self.name == "geometry3k" and not question.options:
-                note = (
-                    "This copy of Geometry3K, like the hub's, has no options, so its questions are "
-                    "open. A local copy of the original (lupantech/InterGPS) gives the paper's "
-                    "multiple-choice form."
-                )
-            elif self.name == "file" and any(s in question.text for s in ("<answer>", "\\boxed{}")):
-                note = (
-                    f"Some questions of {self.source.where} ask for an answer format of their own. "
-                    "Remove that from the rows, since prompt.instruction is added to each."
-                )
-            else:
-                continue
-            self.notes.append(note)
-            return
 
 
 def _shapes(config: DatasetConfig, split: str) -> list[Entry]:

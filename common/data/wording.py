@@ -12,10 +12,13 @@ _LOOSE_MARKS = re.compile(r"(?:^|(?<=[.?!]))(?:\s*+<image ?\d+>){1,32}\s*+$")
 # How the sentences begin that other frameworks append. They would contradict our own prompt.
 _INSTRUCTION = re.compile(
     r"[ \t]?(?:You FIRST think about the reasoning|The reasoning process MUST BE enclosed"
-    r"|The final answer MUST BE put in|Let's think step by step|Please reason step by step"
+    r"|The final answer MUST BE put in"
+    r"|(?:Let's think|Please reason) step by step"
+    r"(?=[.\n]|$|,? and (?:put|output|give|provide) (?:your|the) (?:final )?answer)"
     r"|Solve the problem through step-by-step reasoning|Think about the reasoning process first"
     r"|(?:First )?[Oo]utput the thinking process in|Answer with the option's letter"
-    r"|Please select the correct answer from the options)[^.\n]*+\.?"
+    # One that goes on to ask something is the question itself.
+    r"|Please select the correct answer from the options)(?![^.\n]{0,500}\?)[^.\n]*+\.?"
 )
 
 

@@ -1,13 +1,14 @@
 import json
 from string import ascii_uppercase as LETTERS
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from common.data.choices import parse_gold, parse_options
 from common.data.listed import cut_options, split_options
-from common.data.wording import settle_marks
+from common.data.wording import settle_marks, without_instructions
 
 OPTIONS = ("007", "1.50", "None", "$x$")
 WORDS = st.text("abxy 019$\\{}'\",é-", min_size=1).map(str.strip).filter(bool)
@@ -112,3 +113,32 @@ def test_options_inside_a_question(text, question, options):
 )
 def test_only_image_marks_that_refer_to_something_stay(texts, images, settled):
     assert settle_marks(texts, images) == settled
+
+
+@given(LISTS)
+def test_a_list_that_numpy_printed_keeps_its_items_apart(texts):
+    assert parse_options(str(np.array(texts, dtype=object))) == parse_options(texts)
+
+
+@pytest.mark.parametrize(
+    "lines", ["A. cat B. dog\nC. owl D. hen", "A. cat  B. dog  C. owl\nD. hen"]
+)
+def test_options_may_share_several_lines(lines):
+    cut = cut_options(f"What?\n{lines}\nPick one.", within_lines=True)
+    assert cut == ("What?\nPick one.", ("cat", "dog", "owl", "hen"))
+
+
+@pytest.mark.parametrize(
+    ("sentence", "stays"),
+    [
+        ("Let's think step by step.", False),
+        ('Let\'s think step by step and output the final answer after "####".', False),
+        ("Please reason step by step, and put your final answer within \\boxed{}.", False),
+        ("Please reason step by step and find how much is left.", True),
+        ("Let's think step by step: how many are left?", True),
+        ("Answer with the option's letter: how many are left?", True),
+    ],
+)
+def test_an_instruction_that_holds_the_question_stays(sentence, stays):
+    text = f"Tom eats one. {sentence}"
+    assert without_instructions(text) == (text if stays else "Tom eats one.")

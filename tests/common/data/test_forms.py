@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from common.data.forms import COLUMNS
+from common.errors import UserError
 from tests.common.data.loading import BLUE, RED, embedded, essence, png, read, write
 
 ASKED = "What colour?\nA. red\nB. blue"
@@ -141,3 +142,42 @@ def test_embedded_images_are_not_kept_in_memory(tmp_path):
     kept, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert kept < 10**6 and essence(dataset) == [("?!", (), "1", [RED])] * 200
+
+
+def test_the_hubs_image_folder(tmp_path):
+    write(tmp_path / "train/1.png", png())
+    write(
+        tmp_path / "train/metadata.jsonl",
+        [{"file_name": "1.png", "question": ASKED, "answer": "A"}],
+    )
+    assert essence(read(tmp_path)) == EXPECTED
+
+
+def test_a_column_that_may_hold_the_pictures_is_pointed_out(tmp_path):
+    row = {"file_name": "book.pdf", "question": ASKED, "answer": "A"}
+    assert read(write(tmp_path / "a.jsonl", [row])).notes == []
+    dataset = read(write(tmp_path / "a.jsonl", [row | {"figure": "1.PNG"}]))
+    assert essence(dataset)[0][3] == [] and "If `figure` holds" in dataset.notes[0]
+
+
+@pytest.mark.parametrize(
+    "names",
+    ["Option 1,Option 2", "option1,option2", "choice_0,choice_1", "optionA,optionB", "opa,opb"],
+)
+def test_a_column_for_each_option(tmp_path, names):
+    file = write(tmp_path / "a.csv", f"Question,{names},Correct Answer\nWhat colour?,red,blue,A\n")
+    assert essence(read(file)) == [("What colour?", ("red", "blue"), "A", [])]
+
+
+def test_a_table_that_pandas_or_datasets_saved_with_their_defaults(tmp_path):
+    import datasets
+
+    rows = [{"question": f"{n}?", "options": ["x", "y's", "z"], "answer": "B"} for n in range(3)]
+    table = datasets.Dataset.from_list(rows)
+    table.to_csv(tmp_path / "a.csv")
+    table.to_pandas().to_json(tmp_path / "a.json")
+    clean = essence(read(write(tmp_path / "a.jsonl", rows)))
+    assert essence(read(tmp_path / "a.csv")) == essence(read(tmp_path / "a.json")) == clean
+    table.save_to_disk(tmp_path / "saved")
+    with pytest.raises(UserError, match="Export it with to_parquet"):
+        read(tmp_path / "saved")

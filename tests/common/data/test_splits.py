@@ -32,7 +32,9 @@ def test_a_split_column_may_be_spelled_as_people_do(tmp_path, names):
 
 
 @pytest.mark.parametrize("names", [("Train", "Valid", "Test"), ("training", "dev", "testing")])
-@pytest.mark.parametrize("layout", ["{}.jsonl", "{}/rows.jsonl"])
+@pytest.mark.parametrize(
+    "layout", ["{}.jsonl", "{}/rows.jsonl", "{}/algebra/rows.jsonl", "split={}/0.parquet"]
+)
 def test_so_may_the_files_of_a_folder(tmp_path, layout, names):
     for name, row in zip(names, rows("", "", ""), strict=True):
         write(tmp_path / layout.format(name), [row])
@@ -49,6 +51,35 @@ def in_files(folder, splits):
     for split in set(splits):
         write(folder / f"{split}.jsonl", [row for row in rows(*splits) if row["split"] == split])
     return folder
+
+
+def in_a_folders_only_file(folder, splits):
+    write(folder / "data/train-00000-of-00001.parquet", rows(*splits))
+    return folder
+
+
+def test_a_split_column_counts_where_the_path_is_the_files_folder(tmp_path):
+    folder = in_a_folders_only_file(tmp_path, ["train", "test"])
+    assert ids(load_dataset(settings("file", folder), 0).train) == ["q0"]
+    assert ids(read(folder).questions) == ["q1"]
+    write(folder / "data/extra.parquet", rows(""))
+    assert "cells say test and train" in load_dataset(settings("file", folder), 0).notes[0]
+
+
+def test_files_of_one_name_in_other_folders_are_not_one_split(tmp_path):
+    for folder, row in zip(["train_set", "test_set"], rows("", ""), strict=True):
+        write(tmp_path / folder / "data.jsonl", [row])
+    with pytest.raises(UserError, match="only test_set, train_set"):
+        load_dataset(settings("file", tmp_path))
+    assert ids(load_dataset(settings("file", tmp_path, split="train_set"), 0).train) == ["q0"]
+
+
+@pytest.mark.parametrize(("second", "notes"), [("a.jsonl", 0), ("b.jsonl", 1)])
+def test_a_file_that_is_taken_for_a_copy_is_named_unless_it_is_one(tmp_path, second, notes):
+    for name in "a.parquet", second:
+        write(tmp_path / "train" / name, rows(""))
+    dataset = load_dataset(settings("file", tmp_path), 0)
+    assert len(dataset.train) == 1 and [second in note for note in dataset.notes] == [True] * notes
 
 
 @pytest.mark.parametrize("store", [in_a_column, in_files])
