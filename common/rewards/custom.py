@@ -1,11 +1,13 @@
 """A user's reward function, called as TRL calls it."""
 
 import asyncio
+import atexit
 import copy
 import inspect
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from common.data.question import Question
@@ -57,7 +59,7 @@ class CustomTerm:
         try:
             returned = self._function(**self._keywords(group, state))
             if inspect.iscoroutine(returned):
-                returned = asyncio.run(returned)
+                returned = _event_loop().run(returned)
         except (Exception, SystemExit) as error:
             wants_chat = not self._messages and any(sign in str(error) for sign in READ_AS_CHAT)
             hint = " If it reads completions as chats, set reward.custom_messages=true."
@@ -88,6 +90,14 @@ class CustomTerm:
             "trainer_state": state,
         }
         return {key: available[key] for key in self._arguments}
+
+
+@cache
+def _event_loop() -> asyncio.Runner:
+    """One for all calls, since a semaphore or a client stays with the loop that first used it."""
+    runner = asyncio.Runner()
+    atexit.register(runner.close)
+    return runner
 
 
 def _row(question: Question) -> dict[str, object]:

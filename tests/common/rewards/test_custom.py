@@ -1,3 +1,4 @@
+import asyncio
 import sys
 from textwrap import dedent
 
@@ -6,6 +7,7 @@ import pytest
 from common.config.load import compose_config
 from common.config.rewards import build_reward
 from common.errors import UserError
+from common.rewards.custom import CustomTerm
 from tests.helpers import group_of, question
 
 
@@ -99,3 +101,18 @@ def test_a_function_that_cannot_be_used_is_refused_at_once(judge, code, target, 
 
 def test_a_term_with_no_weight_is_not_even_imported(judge):
     assert "mine" not in judge("raise RuntimeError", "+reward.alpha.mine=0")[0].judgements
+
+
+def test_an_async_function_may_keep_what_belongs_to_its_loop():
+    one_at_a_time = asyncio.Semaphore(1)
+
+    async def score(text):
+        async with one_at_a_time:
+            return await asyncio.sleep(0, len(text))
+
+    async def function(completions):
+        return await asyncio.gather(*map(score, completions))
+
+    groups = [group_of(["a", "bb"]), group_of(["ccc", "d"])]
+    judged = CustomTerm("mine", function, [], messages=False).judge(groups, None)
+    assert [[one.value for one in of_group] for of_group in judged] == [[1, 2], [3, 1]]
