@@ -45,7 +45,8 @@ def token_advantages(
     ]
     flat = torch.cat(to_go)
     if algorithm.whiten:
-        flat = _centre(flat)
+        # A lone response, as at an epoch's end, has only its KL's noise left to scale up.
+        flat = _centre(flat) if len(to_go) > 1 else torch.zeros_like(flat)
         flat = flat * flat.square().mean().clamp_min(1e-8).rsqrt()
     return list(flat.float().split([len(kl_T) for kl_T in kl]))
 

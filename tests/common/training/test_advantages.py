@@ -91,3 +91,8 @@ def test_whitening_removes_the_difference_between_rloo_and_the_mean_baseline(rew
     assert advantages("rloo", rewards, lengths) == pytest.approx(
         advantages("reinforce_pp_baseline", rewards, lengths), abs=1e-5
     )
+
+
+def test_whitening_does_not_blow_up_the_kl_of_a_lone_response():
+    (lone,) = token_advantages([1.0], [torch.tensor([0.1, -0.2, 0.3])], ALGORITHMS["reinforce_pp"])
+    assert not lone.any()
