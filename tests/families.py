@@ -46,8 +46,9 @@ def save_internvl(folder):
     ).save_pretrained(folder)
     # As in the converted models, the head ends before the last token.
     head = {"vocab_size": tokenizer.convert_tokens_to_ids("<video>")}
+    text = TEXT | head | {"eos_token_id": tokenizer.eos_token_id}
     config = transformers.InternVLConfig(
-        text_config=TEXT | {"model_type": "qwen2", "architectures": ["Qwen2ForCausalLM"]} | head,
+        text_config=text | {"model_type": "qwen2", "architectures": ["Qwen2ForCausalLM"]},
         vision_config={
             "hidden_size": 32,
             "intermediate_size": 64,

@@ -1,7 +1,7 @@
 """The images of the drawn questions, from the dataset that was evaluated."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from common.audit.sample import Evaluation, Prediction
@@ -10,10 +10,10 @@ from common.data.datasets import load_evaluation
 from common.data.images import IMAGE_ERRORS, ImageSource, load_image
 from common.data.question import Question, digest_questions
 from common.errors import UserError
-from common.evaluation.journal import INPUTS_FILE
 from common.reporting.pages import data_uri
 from common.tracking.console import progress
-from common.tracking.formats import read_versioned
+from common.tracking.inputs import changed_inputs
+from common.tracking.run_folder import RunFolder
 
 # What a model is shown by default. Labels in a diagram must stay legible.
 MAX_PIXELS = 640 * 28 * 28
@@ -37,9 +37,10 @@ def load_pictures(evaluation: Evaluation, drawn: Sequence[Prediction]) -> Pictur
 
     if problem := next(dataset_problems(evaluation.config.dataset), None):
         raise refusal(problem)
+    listed = load_evaluation(evaluation.config.dataset).questions
     questions: dict[object, Question] = {
         (question.source, question.id, question.text, question.options, question.gold): question
-        for question in load_evaluation(evaluation.config.dataset).questions
+        for question in listed
     }
     pictures = {}
     with progress("images", len(drawn), transient=True) as bar:
@@ -51,16 +52,8 @@ def load_pictures(evaluation: Evaluation, drawn: Sequence[Prediction]) -> Pictur
             except IMAGE_ERRORS as error:
                 raise refusal(f"an image of {question.id} cannot be read: {error}") from None
             bar.update()
-    return Pictures(pictures, _has_changed(evaluation, questions))
-
-
-def _has_changed(evaluation: Evaluation, questions: Mapping[object, Question]) -> bool:
-    """The digest is of all the questions, so only a finished evaluation can tell."""
-    if not (evaluation.folder / "summary.json").exists():
-        return False
-    asked = (questions[key] for key in evaluation.predictions if key in questions)
-    digest: str = read_versioned(evaluation.folder / INPUTS_FILE)["questions"]
-    return digest_questions(asked) != digest
+    changed = changed_inputs(RunFolder(evaluation.folder), {"questions": digest_questions(listed)})
+    return Pictures(pictures, bool(changed))
 
 
 def _embed(source: ImageSource) -> str:

@@ -15,6 +15,7 @@ from common.config.messages import clear_errors, describe_invalid, list_problems
 from common.config.resolvers import register_resolvers
 from common.config.schema import Config
 from common.errors import UserError
+from common.tracking.formats import DamagedFile
 
 register_resolvers()
 _SCHEMA = TypeAdapter(Config)
@@ -48,7 +49,10 @@ def config_to_yaml(config: Config) -> str:
 
 def read_config(path: Path) -> Config:
     """A run's config.yaml. The files that it names need not exist any more."""
-    return _typed(yaml.safe_load(path.read_bytes()))
+    try:
+        return _typed(yaml.safe_load(path.read_bytes()))
+    except (OSError, yaml.YAMLError, UserError) as error:
+        raise DamagedFile(f"{path} is damaged or not ours: {error}") from None
 
 
 def _typed(settings: object) -> Config:

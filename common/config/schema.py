@@ -1,4 +1,7 @@
-"""Every setting, with its type and range. The defaults are in conf/."""
+"""Every setting, with its type and range. The defaults are in conf/.
+
+A key that is added also needs a default here, which is what the config.yaml of older runs meant.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

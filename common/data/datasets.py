@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from common.config.schema import Config
 from common.config.sections.dataset import DatasetConfig
 from common.data.entries import Entry
 from common.data.question import Question, Skipped
@@ -33,6 +34,14 @@ class Dataset:
         faulty = [Skipped(q.id, fault, q.place, q.source) for q, fault in pairs if fault]
         kept = [question for question, fault in pairs if not fault]
         return replace(self, questions=kept, skipped=self.skipped + faulty)
+
+
+def load_for_task(config: Config) -> Dataset:
+    """For a task that asks a model."""
+    if config.task.name != "train":
+        return load_evaluation(config.dataset)
+    validation_limit = config.train.eval_questions if config.train.eval_every else 0
+    return load_dataset(config.dataset, validation_limit)
 
 
 def load_dataset(config: DatasetConfig, validation_limit: int | None = None) -> Dataset:

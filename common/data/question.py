@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -56,15 +55,25 @@ def digest_questions(questions: Iterable[Question]) -> str:
         (q.id, q.text, q.options, q.gold, q.rationale, list(map(_digest_image, q.images)))
         for q in questions
     ]
+    return _digest(listed)
+
+
+def digest_ids(questions: Iterable[Question]) -> str:
+    return _digest([question.id for question in questions])
+
+
+def _digest(listed: object) -> str:
     return hashlib.sha256(json.dumps(listed).encode()).hexdigest()
 
 
 def _digest_image(image: ImageSource) -> str:
-    """A generated picture follows from its id, and a text-only model's files may be missing."""
+    """A generated picture follows from its id. One that cannot be read is reported elsewhere."""
     if not isinstance(image, Path):
         return str(getattr(image, "name", ""))
-    is_there = os.path.isfile(image)  # noqa: PTH113
-    return digest_file(image)[:16] if is_there else ""
+    try:
+        return digest_file(image)[:16] if image.is_file() else ""
+    except OSError:
+        return ""
 
 
 def render_question(question: Question, instruction: str) -> str:

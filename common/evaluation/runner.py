@@ -12,12 +12,7 @@ from common.data.datasets import Dataset
 from common.data.question import Question
 from common.data.screening import screen
 from common.errors import Stopped
-from common.evaluation.journal import (
-    append_records,
-    hold_to_same_inputs,
-    keep_whole_questions,
-    read_records,
-)
+from common.evaluation.journal import append_records, keep_whole_questions, read_records
 from common.evaluation.study import Study
 from common.evaluation.subject import start_engine, subject_source
 from common.models.codec import Codec
@@ -45,7 +40,6 @@ def conduct(
         world.on_main(lambda: folder.write_setup(config))
         dataset = screen(dataset, codec, config, folder.path, world)
         questions = dataset.questions
-        world.on_main(lambda: hold_to_same_inputs(log, config.model.name, questions))
         counts = map(study.count_records, questions)
         done = world.on_main(lambda: keep_whole_questions(log, questions, counts))
         _announce(config, questions, done, codec, world)

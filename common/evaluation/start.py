@@ -5,11 +5,13 @@ from contextlib import ExitStack
 from functools import partial
 
 from common.config.schema import Config
-from common.data.datasets import load_evaluation
+from common.data.datasets import load_for_task
+from common.data.question import digest_questions
 from common.evaluation.study import Study
 from common.parallel.workers import as_worker
 from common.parallel.world import ALONE, World
 from common.tracking.files import needing_room
+from common.tracking.inputs import hold_to_inputs
 from common.tracking.run_folder import open_run_folder
 from common.tracking.wandb_run import mirrored
 
@@ -28,8 +30,9 @@ def run_study(study: Study, config: Config) -> None:
 
 def _study_in(world: World, study: Study, config: Config) -> None:
     with ExitStack() as held:
-        dataset = load_evaluation(config.dataset)
+        dataset = load_for_task(config)
         folder = world.on_main(lambda: held.enter_context(open_run_folder(config)))
+        world.on_main(lambda: hold_to_inputs(folder, config, digest_questions(dataset.questions)))
         if world.is_main:
             held.enter_context(mirrored(config, folder))
         # It imports torch, which takes seconds, so it comes after what can be refused without.

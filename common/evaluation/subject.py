@@ -16,6 +16,7 @@ from common.parallel.world import World
 from common.sampling.engines import build_engine
 from common.sampling.sampler import Engine
 from common.tracking.formats import ADAPTER_FILE
+from common.tracking.inputs import changed_inputs, digest_weights
 from common.tracking.run_folder import RunFolder
 
 
@@ -24,8 +25,13 @@ def subject_source(config: Config) -> Iterator[str]:
     """Where the whole weights are. For a LoRA checkpoint, that is where its run started."""
     name = config.model.name
     if trained := _adapter_run(name):
-        start = RunFolder(Path(name).expanduser().resolve().parents[1]).start
-        name = str(start) if start.exists() else trained.model.name
+        run = RunFolder(Path(name).expanduser().resolve().parents[1])
+        name = str(run.start) if run.start.exists() else trained.model.name
+        if not run.start.exists() and changed_inputs(run, {"weights": digest_weights(name)}):
+            raise UserError(
+                f"The adapters in {config.model.name} were trained on {name}, whose weights have "
+                "changed since. Restore them, or use the run's final/ or best/."
+            )
     with model_source(name, config.start_seed) as source:
         yield source
 

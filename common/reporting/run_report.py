@@ -24,7 +24,7 @@ class Headline:
     detail: str
 
 
-def write_run_report(folder: Path) -> Path:
+def write_run_report(folder: Path, output_dir: Path | None = None) -> Path:
     """The run may be unfinished, or still going."""
     if not (folder / "config.yaml").is_file():
         raise UserError(f"{folder} has no config.yaml. Give the output_dir of a training run.")
@@ -51,8 +51,10 @@ def write_run_report(folder: Path) -> Path:
         phases=_phase_seconds(metrics),
         rollouts=choose_rollouts(folder),
     )
-    write_text(folder / "report.html", html)
-    return folder / "report.html"
+    page = (output_dir or folder) / "report.html"
+    page.parent.mkdir(parents=True, exist_ok=True)
+    write_text(page, html)
+    return page
 
 
 def _accuracies(summary: Mapping[str, Any]) -> Iterator[Headline]:

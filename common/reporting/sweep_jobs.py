@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import yaml
 from pydantic import BaseModel, ValidationError
 
 from common.config.keys import differences
 from common.config.load import read_config
 from common.config.schema import Config
 from common.errors import UserError
+from common.reporting.sweep_seeds import other_differences
 from common.tracking.formats import DamagedFile, read_versioned
 from common.tracking.run_folder import FREE_TO_CHANGE
 
@@ -86,6 +86,13 @@ def read_sweep(folder: Path) -> Sweep:
                 f"{job.folder.name} is left out: it repeats {kept.folder.name}, seed and all."
             )
     sweep.jobs[:] = first.values()
+    for setting in sweep.settings:
+        folders = [job.folder for job in sweep.jobs if job.setting == setting and not job.problem]
+        if names := other_differences(folders):
+            sweep.notes.append(
+                f"The seeds of {sweep.label(setting)} are averaged, but also differ in: "
+                f"{', '.join(names)}."
+            )
     return sweep
 
 
@@ -130,7 +137,7 @@ def _found(folder: Path) -> Sweep:
     for path in sorted(folder.glob("*/config.yaml")):
         try:
             config = read_config(path)
-        except (UserError, OSError, yaml.YAMLError):
+        except DamagedFile:
             notes.append(f"{path.parent.name} is left out: its config.yaml cannot be read.")
             continue
         if config.task.name in ("train", "eval"):

@@ -2,14 +2,18 @@
 
 import shlex
 import signal
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from textwrap import indent
 
+from common.config.schema import Config
 from common.config.sections.logger import SUMMARISED_TASKS
+from common.data.datasets import load_for_task
+from common.data.question import digest_questions
 from common.errors import Stopped, UserError
 from common.parallel.signals import raising_on_sigterm
 from common.sweeping.plan import Job, Sweep, is_finished, write_listing
 from common.tracking.console import say, warn
+from common.tracking.inputs import hold_to_inputs
 from common.tracking.run_folder import open_run_folder
 
 Launch = Callable[[Sequence[Job]], Iterator[str | None]]
@@ -22,10 +26,7 @@ def run_sweep(sweep: Sweep, launch: Launch) -> None:
     finished = [job for job in sweep.jobs if job.config and is_finished(job.folder)]
     pending = [job for job in sweep.jobs if job.config and job not in finished]
     write_listing(sweep)
-    for job in finished:
-        assert job.config is not None
-        with open_run_folder(job.config):
-            pass  # It refuses results that other settings made.
+    _check_finished(job.config for job in finished if job.config)
 
     again = f"This command skips finished jobs and resumes the others:\n  {sweep.command}"
     say(f"The sweep is in {sweep.folder.resolve()}")
@@ -48,6 +49,21 @@ def run_sweep(sweep: Sweep, launch: Launch) -> None:
         count = f"{len(failures)} of {len(sweep.jobs)} jobs failed"
         raise UserError(f"{count}:{_list(failures)}\n{again}")
     say(f"Every job has finished. They are in {sweep.folder.resolve()}")
+
+
+def _check_finished(configs: Iterable[Config]) -> None:
+    """Refuses results that other settings, weights or questions made."""
+    digests: dict[str, str] = {}
+    for config in configs:
+        with open_run_folder(config) as folder:
+            if folder.inputs_file.exists():
+                train = config.train
+                data = repr(
+                    (config.task.name, config.dataset, train.eval_every, train.eval_questions)
+                )
+                if data not in digests:
+                    digests[data] = digest_questions(load_for_task(config).questions)
+                hold_to_inputs(folder, config, digests[data])
 
 
 def _list(failures: Mapping[str, str]) -> str:

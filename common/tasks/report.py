@@ -1,6 +1,5 @@
 """`task=report`: compare the runs in a folder, or write one run's page again."""
 
-import shutil
 from pathlib import Path
 
 from common.config.schema import Config
@@ -22,16 +21,8 @@ def run(config: Config) -> None:
                 "Leave them out, or give the folder that holds the runs."
             )
         else:
-            _report_run(folder, output_dir)
+            say(f"The report is {write_run_report(folder, output_dir).resolve()}")
     except OSError as error:
         raise UserError(
             f"The report cannot be made: {error}. output_dir chooses where it is written."
         ) from error
-
-
-def _report_run(folder: Path, output_dir: Path) -> None:
-    page = write_run_report(folder)
-    output_dir.mkdir(parents=True, exist_ok=True)
-    if not output_dir.samefile(folder):
-        page = Path(shutil.copy(page, output_dir))
-    say(f"The report is {page.resolve()}")

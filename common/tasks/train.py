@@ -6,12 +6,14 @@ from functools import partial
 
 from common.config.rewards import build_reward
 from common.config.schema import Config
-from common.data.datasets import Dataset, load_dataset
+from common.data.datasets import Dataset, load_for_task
+from common.data.question import digest_questions
 from common.parallel.world import ALONE, World, joined_world
 from common.rewards.total import Reward
 from common.tracking.console import mute, say, warn
 from common.tracking.files import needing_room
 from common.tracking.formats import read_versioned
+from common.tracking.inputs import hold_to_inputs
 from common.tracking.run_folder import RunFolder, open_run_folder
 from common.tracking.summary import describe_run
 from common.tracking.wandb_run import mirrored
@@ -25,9 +27,10 @@ def run(config: Config) -> None:
     elif "LOCAL_RANK" in os.environ:
         _train_as_worker(config)
     else:
-        _load_inputs(config)
+        dataset, _ = _load_inputs(config)
         with open_run_folder(config) as folder:
             if folder.summary_file.exists():
+                hold_to_inputs(folder, config, digest_questions(dataset.questions))
                 _report(folder, ran=False)
                 return
         from common.parallel.launch import launch
@@ -36,8 +39,7 @@ def run(config: Config) -> None:
 
 
 def _load_inputs(config: Config) -> tuple[Dataset, Reward]:
-    validation_limit = config.train.eval_questions if config.train.eval_every else 0
-    dataset = load_dataset(config.dataset, validation_limit)
+    dataset = load_for_task(config)
     return dataset, build_reward(config.reward, dataset.train)
 
 
@@ -52,6 +54,7 @@ def train_in(world: World, config: Config) -> None:
     dataset, reward = _load_inputs(config)
     with ExitStack() as held:
         folder = world.on_main(lambda: held.enter_context(open_run_folder(config)))
+        world.on_main(lambda: hold_to_inputs(folder, config, digest_questions(dataset.questions)))
         if world.on_main(folder.summary_file.exists):
             world.on_main(lambda: _report(folder, ran=False))
             return

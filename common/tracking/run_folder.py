@@ -1,6 +1,7 @@
 """The files of `output_dir`, and the rules that keep one run from overwriting another."""
 
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -38,10 +39,16 @@ FREE_TO_CHANGE = (
     "train.save_every",
     "train.keep_checkpoints",
 )
+DATA_PATHS = re.compile(r"dataset\.(path|paths\..*|image_folder|validation_path)")
 
 
 def is_free_to_change(key: str) -> bool:
     return key in FREE_TO_CHANGE or key.partition(".")[0] == "logger"
+
+
+def may_differ_in_a_run(key: str) -> bool:
+    """Data may move, since inputs.json tells whether it is the same."""
+    return is_free_to_change(key) or bool(DATA_PATHS.fullmatch(key))
 
 
 class RunFolder:
@@ -50,6 +57,7 @@ class RunFolder:
         self.start, self.best, self.final = path / "start", path / "best", path / "final"
         self.summary_file = path / "summary.json"
         self.metrics_file = path / "metrics.jsonl"
+        self.inputs_file = path / "inputs.json"
         self.after_step: Callable[[], None] | None = None
 
     @property
@@ -65,6 +73,13 @@ class RunFolder:
 
     def write_setup(self, config: Config) -> None:
         environment = describe_environment() | {"reward_files": digest_reward_files(config.reward)}
+        if self.has_results and config.task.name not in QUICK_TASKS:
+            # What is there stays credited to the code that made it.
+            stored = read_versioned(self.path / "environment.json")
+            latest = stored.get("resumed", [stored])[-1]
+            if not (self.summary_file.exists() or environment.items() <= latest.items()):
+                stored["resumed"] = [*stored.get("resumed", []), environment]
+            environment = stored
         write_versioned(self.path / "environment.json", environment)
         write_text(self.path / "config.yaml", config_to_yaml(config))
 
@@ -116,7 +131,7 @@ class RunFolder:
         changed = "".join(
             f"\n  {key}: {was} then, {now} now"
             for key, (was, now) in differences(stored, config).items()
-            if not is_free_to_change(key)
+            if not may_differ_in_a_run(key)
         )
         if not self.has_results:
             # It failed before its first step, and these may be the settings that mend it.
@@ -126,7 +141,10 @@ class RunFolder:
             raise UserError(f"{self.path} holds a run of task={stored.task.name}. {way_out}")
         elif config.task.name not in QUICK_TASKS:
             if changed:
-                raise UserError(f"{self.path} holds a run with other settings:{changed}\n{way_out}")
+                raise UserError(
+                    f"{self.path} holds a run with other settings:{changed}\nTo go on with it, "
+                    f"give its values and output_dir={self.path}. Otherwise: {way_out}"
+                )
             if environment["reward_files"] != digest_reward_files(config.reward):
                 warn(f"A reward file has changed since the steps in {self.path} were taken.")
 

@@ -4,7 +4,7 @@ import time
 
 from common.config.schema import Config
 from common.data.datasets import Dataset
-from common.data.question import digest_questions
+from common.data.question import digest_ids
 from common.errors import UserError
 from common.models.codec import Codec
 from common.models.loading import load_policy, quieten_libraries
@@ -38,7 +38,7 @@ def train(
     checkpoints = Checkpoints(folder.path / "checkpoints", keep, world, adapter_only=uses_lora)
     checkpoint = checkpoints.newest_whole()
     dataset, codec, start = prepare(config, dataset, folder, world)
-    progress = Progress(world.on_main(lambda: digest_questions(dataset.questions)))
+    progress = Progress(digest_ids(dataset.questions))
     if checkpoint and checkpoint.progress.questions != progress.questions:
         raise UserError(
             f"The usable questions have changed since {checkpoint.folder} was saved. Restore the "

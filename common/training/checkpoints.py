@@ -21,7 +21,7 @@ STATE_FILE = "checkpoint.json"
 @dataclass
 class Progress:
     questions: str
-    """A digest of them, since their order and the schedule follow from the whole list."""
+    """A digest of their ids, since their order and the schedule follow from the whole list."""
     step: int = 0
     seconds: float = 0.0
     before: dict[str, float] = field(default_factory=dict)

@@ -2,7 +2,8 @@
 # A randomly initialised Qwen2.5-VL, built on the spot.
 model:
   name: tiny
-  max_pixels: 7056  # 84 * 84: one token for each cell of a `shapes` picture
+  # 84 * 84: one token for each cell of a `shapes` picture.
+  max_pixels: ${trained_max_pixels:${model.name},7056}
 
 rollout:
   max_new_tokens: 48

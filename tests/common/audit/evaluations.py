@@ -2,9 +2,10 @@
 
 from common.config.load import compose_config
 from common.data.datasets import load_evaluation
-from common.evaluation.journal import hold_to_same_inputs
+from common.data.question import digest_questions
 from common.evaluation.study import question_record
 from common.tracking.files import write_jsonl
+from common.tracking.inputs import hold_to_inputs
 from common.tracking.run_folder import open_run_folder
 
 
@@ -24,7 +25,7 @@ def evaluated(folder, *overrides, is_right=lambda number: True, words="So"):
     ]
     with open_run_folder(config) as run:
         run.write_setup(config)
-        hold_to_same_inputs(folder / "predictions.jsonl", config.model.name, questions)
+        hold_to_inputs(run, config, digest_questions(questions))
         write_jsonl(folder / "predictions.jsonl", lines)
         run.write_summary({})
     return folder

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from common.config.load import compose_config
@@ -52,8 +54,10 @@ def test_a_single_run_gets_its_own_page(runs, tmp_path):
     report(f"input={page.parent}")
     assert "of2" in page.read_text()
     assert not page.with_suffix(".csv").exists()
+    in_place = page.read_text()
+    page.unlink()
     report(f"input={page.parent}", f"output_dir={tmp_path}")
-    assert (tmp_path / "report.html").read_text() == page.read_text()
+    assert (tmp_path / "report.html").read_text() == in_place and not page.exists()
     with pytest.raises(UserError, match="is a single run"):
         report(f"input={page.parent}", "task.metric=seconds")
 
@@ -66,3 +70,11 @@ def test_bad_folders_get_clear_errors(tmp_path):
     write_sweep(tmp_path, RESULTS)
     with pytest.raises(UserError, match="output_dir chooses where"):
         report(f"input={tmp_path}", f"output_dir={tmp_path / 'sweep.json' / 'below'}")
+
+
+@pytest.mark.parametrize("text", ["seed: [", "seed: many"])
+def test_a_damaged_config_is_named(runs, tmp_path, text):
+    run = shutil.copytree(runs / "of2", tmp_path / "run")
+    (run / "config.yaml").write_text(text)
+    with pytest.raises(UserError, match=r"run/config\.yaml is damaged"):
+        report(f"input={run}")

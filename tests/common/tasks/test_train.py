@@ -227,8 +227,10 @@ def test_a_run_that_failed_in_step_one_takes_the_settings_that_mend_it(train, tm
     assert "reward file has changed" in capsys.readouterr().out
 
 
-def test_a_model_of_ours_keeps_its_image_size(warm_tiny):
+def test_a_model_of_ours_keeps_its_image_size(warm_tiny, tmp_path):
     assert compose_config([f"model.name={warm_tiny}"]).model.max_pixels == 84 * 84
+    (tmp_path / "faithful_rl.json").write_text('{"format_version": 1, "max_pixels": 3136}')
+    assert compose_config(["model=tiny", f"model.name={tmp_path}"]).model.max_pixels == 3136
 
 
 def test_a_run_that_leaves_gpus_idle_says_how_to_use_them(train, monkeypatch, capsys):
