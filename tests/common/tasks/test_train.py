@@ -229,6 +229,7 @@ def test_a_run_that_failed_in_step_one_takes_the_settings_that_mend_it(train, tm
 
 def test_a_model_of_ours_keeps_its_image_size(warm_tiny, tmp_path):
     assert compose_config([f"model.name={warm_tiny}"]).model.max_pixels == 84 * 84
+    (tmp_path / "config.json").write_bytes((warm_tiny / "config.json").read_bytes())
     (tmp_path / "faithful_rl.json").write_text('{"format_version": 1, "max_pixels": 3136}')
     assert compose_config(["model=tiny", f"model.name={tmp_path}"]).model.max_pixels == 3136
 
