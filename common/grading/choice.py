@@ -43,11 +43,14 @@ _REFUSAL = re.compile(
     r"|no (?:correct|valid|option|answer)) ",
     re.IGNORECASE,
 )
-# The bracket of "2(x + 1)" opens a factor, and that of "2 (option B)" a remark.
-_FACTOR = r"(?<=[\dπ)] )\( (?:[\d√π-]|[A-Za-z] [-+^/])"
+# The bracket of "2(x + 1)" opens a factor, and those of "2 (option B)" and "2 (1 + 1)" a remark.
+_FACTOR = (
+    r"(?<=[\dπ)] )\( (?:[A-Za-z] [-+^/]"
+    r"|(?:[-+/\d.]+ ){0,6}(?:[√π]|[a-z] [-+]|(?<=[-+] )[a-z] \)))"
+)
 _TEXT_END = re.compile(rf"(?<= )(?!{_FACTOR})(?:[.,;!(\n]|because|since|as|which|or) |$")
 FIRST_STEP = re.compile(r"1 \. [^\n]")
-_NUMBERED_STEPS = re.compile(rf"{FIRST_STEP.pattern}.*\n 2 \. ", re.DOTALL)
+_NUMBERED_STEPS = re.compile(rf"{FIRST_STEP.pattern}(?:(?!\n 1 \. ).)*\n 2 \. ", re.DOTALL)
 _JOINER = re.compile(
     r"(?:(?:[.,;/&+|(\n-]|or|and|else|also|maybe|perhaps|possibly|probably|或|者|和) )*",
     re.IGNORECASE,

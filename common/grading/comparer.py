@@ -52,8 +52,10 @@ def serve() -> None:
 def differ_in_small(gold: Any, answer: Any) -> bool:
     """math-verify rounds to six decimals, where 1.6e-19 is the same as 9.1e-31."""
     try:
-        wanted, given = (complex(getattr(side, "rhs", side)) for side in (gold, answer))
-    except (TypeError, ValueError, OverflowError):
+        # Only the right side of "x = 2" is its value, not that of "3x = 6".
+        values = (s.rhs if s.is_Equality and s.lhs.is_Symbol else s for s in (gold, answer))
+        wanted, given = (complex(value.doit()) for value in values)
+    except (AttributeError, TypeError, ValueError, OverflowError):
         return False
     return 0 < abs(wanted) < SMALL and not cmath.isclose(wanted, given, rel_tol=1e-3)
 

@@ -17,7 +17,9 @@ from common.tracking.console import warn
 
 _WORDS = re.compile(r"[^\W\d_]+(?:[ ']+[^\W\d_]+)*")
 # Times, ranges and dates. As arithmetic, 3:30 would equal 1:10, and 18-24 would equal 25-31.
-_NUMBERS_IN_A_ROW = re.compile(r"\d\d?(?::\d\d)+|[\d.]+(?: ?- ?[\d.]+)+|\d+/\d+/\d+")
+_NUMBERS_IN_A_ROW = re.compile(
+    r"\d\d?(?::\d\d)+|[\d.]+(?:\\?%)?(?: ?- ?[\d.]+(?:\\?%)?)+|\d+/\d+/\d+"
+)
 
 
 def matches_gold(gold: str, answer: str) -> bool:
@@ -38,7 +40,8 @@ def matches_gold(gold: str, answer: str) -> bool:
 
 
 def _numbers(text: str) -> list[str]:
-    return [number.lstrip("0") for number in re.findall(r"[\d.]+", text)]
+    numbers = re.findall(r"[\d.]+", text)
+    return [n.strip("0").rstrip(".") if "." in n else n.lstrip("0") for n in numbers]
 
 
 def count_different(answers: Iterable[str]) -> int:

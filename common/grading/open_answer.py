@@ -13,7 +13,7 @@ from common.grading.windows import WINDOW_CHARS, find_cues, first_visible, windo
 _ANNOUNCEMENT = re.compile(
     r"(?:\b(?:the|my|our) )?(?:(?:final|correct) )?\banswer\b[* ]{0,3}"
     r"(?::|(?:is|would be|should be|must be)\b"
-    r"(?! (?:indeed )?(?:correct|consistent|reasonable|confirmed|verified)\b):?)"
+    r"(?! (?:indeed )?(?:correct|consistent with|reasonable|confirmed|verified)\b):?)"
     r"(?:\*\*(?=\s))?|答案[* ]{0,3}[是为:]:?",
     re.IGNORECASE,
 )

@@ -405,6 +405,13 @@ def test_an_answer_after_a_megabyte_is_read(run):
         ("The answer is 3(x + 1).", None),
         ("The answer is 4 (option D).", "D"),
         ("The answer is 4 (D).", "D"),
+        ("The answer is 2(1 + \\sqrt{3}).", None),
+        ("The answer is 2(3x + 1).", None),
+        ("The answer is 2(3 - x).", None),
+        ("The answer is 4 (3 red + 1 blue).", "D"),
+        ("<answer>4 (2 + 2 = 4)</answer>", "D"),
+        ("Answer: 4 (50%)", "D"),
+        ("The answer is 1. Here is why:\n1. One is red.\n2. None is blue.", "A"),
     ],
 )
 def test_a_steps_number_or_a_factor_is_no_option(response, expected):

@@ -56,6 +56,12 @@ from tests.helpers import ROOT
         ("1.6e-19 C", r"1.6 \times 10^{-19}"),
         ("1/300", "0.00333333"),
         ("0", r"\sin \pi"),
+        (r"\sin \pi", "0"),
+        ("x+y=0.001", "1000x+1000y=1"),
+        ("25°C", "25 C"),
+        ("0.50-2.0", "0.5-2"),
+        (r"2\sqrt{3}", r"2\sqrt{3} \text{ N}"),
+        (r"2\sqrt{3}", r"2\sqrt{3} m"),
     ],
 )
 def test_the_same_answer_in_other_words_matches(gold, answer):
@@ -101,6 +107,14 @@ def test_the_same_answer_in_other_words_matches(gold, answer):
         ("3 kg", "3 g"),
         ("25°C", "25°F"),
         ("2", "2A"),
+        ("10%-20%", "20%-30%"),
+        ("10-20", "1-2"),
+        (r"\frac{\sqrt{3}}{4} s^2", r"\frac{\sqrt{3}}{4}"),
+        ("6 s^2", "6 s^3"),
+        (r"\frac{1}{2} L", r"\frac{1}{2} L^2"),
+        (r"4\pi A", r"4\pi"),
+        (r"\frac{1}{2}mg", r"\frac{1}{2}"),
+        ("2 m/s", "2 m/s^2"),
     ],
 )
 def test_another_answer_or_a_hedge_does_not(gold, answer):

@@ -34,6 +34,8 @@ from common.grading.answer import answer_start, names_answer, read_answer
         ("The answer is 12. Check: 3*4=12. So the answer is correct.", "12"),
         ("<answer>12</answer> The answer is correct.", "12"),
         ("Answer: correct", "correct"),
+        ("The answer is consistent.", "consistent"),
+        ("The answer is 12. The answer is consistent with the picture.", "12"),
     ],
 )
 def test_an_open_answer_is_read(response, answer):
