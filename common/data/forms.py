@@ -31,9 +31,10 @@ COLUMNS = {
 # Where each option has a column, the names that those may have.
 OPTION_COLUMNS = [
     LETTERS,
+    [f"op{letter}" for letter in LETTERS],
     *(
         [f"{prefix}{label}" for label in labels]
-        for prefix in ("option_", "option", "choice_", "choice", "op")
+        for prefix in ("option_", "option", "choice_", "choice")
         for labels in (LETTERS, range(100), range(1, 100))
     ),
 ]

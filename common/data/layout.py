@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from common.data.files import SUFFIXES
@@ -11,11 +11,17 @@ from common.errors import UserError
 # Not `dev`, which MMMU has beside `validation`.
 SPELLINGS = {"training": "train", "val": "validation", "valid": "validation", "testing": "test"}
 KNOWN_SPLITS = {"dev", "testmini", *SPELLINGS.values()}
+SAVE_TO_DISK_FILES = {"state.json", "dataset_info.json", "dataset_dict.json"}
 _SHARD = re.compile(r"-\d+-of-\d+.*")
 
 
 def standard_split(name: str) -> str:
     return SPELLINGS.get(name.casefold(), name.casefold())
+
+
+def hints_at_split(name: str) -> bool:
+    """As `val2014` and `test_set` do."""
+    return any(word in name.casefold() for word in ("train", "val", "dev", "test"))
 
 
 def files_in(folder: Path, pattern: str) -> list[Path]:
@@ -25,24 +31,35 @@ def files_in(folder: Path, pattern: str) -> list[Path]:
 
 
 def files_by_split(root: Path) -> dict[str, list[Path]]:
-    found = files_in(root, "*")
-    files = [file for file in found if file.suffix.lower() in SUFFIXES]
-    if all(file.suffix == ".json" for file in files) and any(f.suffix == ".arrow" for f in found):
-        raise UserError(f"{root} was written by save_to_disk. Export it with to_parquet.")
+    files = [file for file in files_in(root, "*") if file.suffix.lower() in SUFFIXES]
     if not files:
         raise UserError(f"{root} holds no file of these kinds: {', '.join(SUFFIXES)}.")
-    folders_with = defaultdict(set)
-    for file in files:
-        folders_with[_name(file)].add(file.parent)
+    if all(file.name in SAVE_TO_DISK_FILES for file in files):
+        raise UserError(f"{root} was written by save_to_disk. Export it with to_parquet.")
+    paths = [file.relative_to(root) for file in files]
+    names_under, folders_with = defaultdict(set), defaultdict(set)
+    for path in paths:
+        folders_with[_name(path)].add(path.parent)
+        for folder in path.parents:
+            names_under[folder].add(standard_split(_name(path)))
     splits = defaultdict(list)
-    for file in files:
-        name, inside = _name(file), file.parent.relative_to(root)
-        folders = (folder.removeprefix("split=") for folder in reversed(inside.parts))
-        known = next((n for n in (*folders, name) if standard_split(n) in KNOWN_SPLITS), None)
-        # train_set/data.csv and test_set/data.csv are not one split.
-        is_told_by_folder = inside.parts and len(folders_with[name]) > 1
-        splits[known or (inside.as_posix() if is_told_by_folder else name)].append(file)
+    for path in paths:
+        is_repeated = len(folders_with[_name(path)]) > 1
+        splits[_split_of(path, names_under, is_repeated)].append(root / path)
     return dict(splits)
+
+
+def _split_of(path: Path, names_under: Mapping[Path, set[str]], is_repeated: bool) -> str:
+    for folder in path.parents:
+        named = folder.name.removeprefix("split=")
+        # training/ is not one split if it holds train.csv and test.csv.
+        if standard_split(named) in KNOWN_SPLITS and len(names_under[folder] & KNOWN_SPLITS) < 2:
+            return named
+    name, beside = _name(path), names_under[path.parent]
+    if beside & KNOWN_SPLITS or not (is_repeated and path.parent.parts):
+        return name
+    # Nor are train_set/data.csv and test_set/data.csv.
+    return (path.parent / name if len(beside) > 1 else path.parent).as_posix()
 
 
 def one_copy(files: Sequence[Path]) -> list[Path]:

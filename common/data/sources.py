@@ -12,7 +12,14 @@ from common.data.benchmarks import BENCHMARKS
 from common.data.entries import Entry, read_entries
 from common.data.files import read_records
 from common.data.forms import Form
-from common.data.layout import files_by_split, files_in, one_copy, passed_over, standard_split
+from common.data.layout import (
+    files_by_split,
+    files_in,
+    hints_at_split,
+    one_copy,
+    passed_over,
+    standard_split,
+)
 from common.data.records import ARROW_BATCH, Record, arrow_records, as_record, parse_json
 from common.errors import UserError
 
@@ -46,7 +53,10 @@ def _open_only_split(source: Source) -> Source:
     """The hub calls any lone file `train`, so the rows' own `split` cells count for more."""
     ((split, read),) = source.splits.items()
     entries = read()
-    if len({entry.split for entry in entries if entry.split}) > 1:
+    cells = {entry.split for entry in entries if entry.split}
+    # In test.csv, cells such as `easy` and `hard` only divide the split further.
+    are_splits = any(map(hints_at_split, cells)) or not hints_at_split(split)
+    if len(cells) > 1 and are_splits:
         return _by_split_column("file", source.where, entries)
     return replace(source, splits={split: lambda: entries})
 

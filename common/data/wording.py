@@ -14,7 +14,7 @@ _INSTRUCTION = re.compile(
     r"[ \t]?(?:You FIRST think about the reasoning|The reasoning process MUST BE enclosed"
     r"|The final answer MUST BE put in"
     r"|(?:Let's think|Please reason) step by step"
-    r"(?=[.\n]|$|,? and (?:put|output|give|provide) (?:your|the) (?:final )?answer)"
+    r"(?=[!:]?[ \r]?(?:[.\n]|$)|,? (?:and|then) (?:\w+ (?:your|the) (?:final )?answer|answer with))"
     r"|Solve the problem through step-by-step reasoning|Think about the reasoning process first"
     r"|(?:First )?[Oo]utput the thinking process in|Answer with the option's letter"
     # One that goes on to ask something is the question itself.

@@ -181,3 +181,8 @@ def test_a_table_that_pandas_or_datasets_saved_with_their_defaults(tmp_path):
     table.save_to_disk(tmp_path / "saved")
     with pytest.raises(UserError, match="Export it with to_parquet"):
         read(tmp_path / "saved")
+
+
+def test_operands_are_not_options(tmp_path):
+    file = write(tmp_path / "a.csv", "question,op1,op2,answer\nWhat is 5*1?,5,1,5\n")
+    assert essence(read(file)) == [("What is 5*1?", (), "5", [])]

@@ -33,7 +33,11 @@ def test_a_split_column_may_be_spelled_as_people_do(tmp_path, names):
 
 @pytest.mark.parametrize("names", [("Train", "Valid", "Test"), ("training", "dev", "testing")])
 @pytest.mark.parametrize(
-    "layout", ["{}.jsonl", "{}/rows.jsonl", "{}/algebra/rows.jsonl", "split={}/0.parquet"]
+    "layout",
+    [
+        *("{}.jsonl", "{}/rows.jsonl", "{}/algebra/rows.jsonl", "split={}/0.parquet"),
+        *("training/{}.jsonl", "dev/v1/{}.jsonl", "{}/train-00000-of-00001.parquet"),
+    ],
 )
 def test_so_may_the_files_of_a_folder(tmp_path, layout, names):
     for name, row in zip(names, rows("", "", ""), strict=True):
@@ -132,3 +136,26 @@ def test_a_plain_file_has_no_test_split_to_choose(tmp_path, train):
     assert len(load_dataset(settings("file", file, split=train), 0).train) == 3
     with pytest.raises(UserError, match=r"has no splits\. Leave out dataset\.split=test"):
         read(file, split="test")
+
+
+def test_where_folders_or_files_could_be_the_splits_neither_is_merged(tmp_path):
+    for name in "a/fit", "a/check", "b/fit", "b/check":
+        write(tmp_path / f"{name}.jsonl", rows(""))
+    with pytest.raises(UserError, match="only a/check, a/fit, b/check, b/fit"):
+        load_dataset(settings("file", tmp_path, split="a"))
+    assert len(load_dataset(settings("file", tmp_path, split="a/fit"), 0).train) == 1
+
+
+def test_files_beside_a_known_split_go_by_their_names(tmp_path):
+    names = ["a/train", "a/eval", "b/train", "b/eval"]
+    for name, row in zip(names, rows(*[""] * 4), strict=True):
+        write(tmp_path / f"{name}.json", [row])
+    write(tmp_path / "tokenized/data.arrow", b"")
+    assert ids(read(tmp_path, split="eval").questions) == ["q1", "q3"]
+
+
+def test_cells_that_name_no_split_leave_a_files_name_standing(tmp_path):
+    write(tmp_path / "test.jsonl", rows("easy", "hard"))
+    assert ids(read(tmp_path, split="test").questions) == ["q0", "q1"]
+    folder = in_a_folders_only_file(tmp_path / "other", ["train2014", "val2014"])
+    assert ids(read(folder, split="val2014").questions) == ["q1"]
