@@ -53,10 +53,9 @@ def digest_weights(model: str) -> str | None:
 
 def _binding(folder: RunFolder, config: Config) -> Sequence[str]:
     """The inputs that what is kept of the folder depends on."""
-    if config.task.name != "train" or folder.summary_file.exists():
+    is_resumable = any(folder.path.glob("checkpoints/step_*"))
+    if folder.summary_file.exists() or not is_resumable:
         return ("weights", "questions") if folder.has_results else ()
-    if not any(folder.path.glob("checkpoints/step_*")):
-        return ()
     needs_its_start = config.model.lora.rank or config.algorithm.kl.coef
     return (
         ("weights", "questions")

@@ -103,3 +103,12 @@ def test_a_report_names_what_else_differs_between_seeds(tmp_path, change):
     run_here(tmp_path / "2", *TRAIN, "seed=2", "train.lr=0.01")
     assert notes(0, 1) == []
     assert notes(0, 1, 2)[0].endswith("also differ in: questions, train.lr.")
+
+
+def test_other_data_does_not_overwrite_a_run_that_has_no_checkpoint(tmp_path):
+    folder = stopped(tmp_path / "run")
+    shutil.rmtree(folder / "checkpoints")
+    (tmp_path / "other.csv").write_text(ROWS.replace("One", "Four"))
+    with pytest.raises(UserError, match="questions have changed"):
+        run_here(folder, *TRAIN, "dataset.path=other.csv")
+    assert len(untimed(folder)) == 2
