@@ -80,14 +80,15 @@ class Part:
             return self.read(self.main_split(trains=False))
         trained = replace(self, config=replace(self.config, split=None))
         split = trained.main_split(trains=True)
-        return trained.validation(split, self.read(split))[0]
+        own = trained._own_validation(split)
+        return _held_out(self.read(split)) if own is None else own
 
     def validation(
         self, main_split: str | None, main_rows: list[Entry]
     ) -> tuple[list[Entry], ValidationKind]:
         if (own := self._own_validation(main_split)) is not None:
             return own, "validation"
-        return [entry for entry in main_rows if entry.held_out], "held_out"
+        return _held_out(main_rows), "held_out"
 
     def _own_validation(self, main_split: str | None) -> list[Entry] | None:
         if self.config.validation_path is not None:
@@ -143,6 +144,10 @@ class Part:
     def _listed(self) -> str:
         names = list(self.source.splits)
         return ", ".join(names[:SPLITS_SHOWN]) + ", ..." * (len(names) > SPLITS_SHOWN)
+
+
+def _held_out(entries: list[Entry]) -> list[Entry]:
+    return [entry for entry in entries if entry.held_out]
 
 
 def _shapes(config: DatasetConfig, split: str) -> list[Entry]:
