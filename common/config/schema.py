@@ -119,6 +119,10 @@ class TrainConfig(Section):
     check_reasoning: bool
     warm_start: WarmStartConfig
 
+    @property
+    def validation_limit(self) -> int | None:
+        return self.eval_questions if self.eval_every else 0
+
 
 @dataclass(frozen=True)
 class Config(Section):

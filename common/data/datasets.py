@@ -40,8 +40,7 @@ def load_for_task(config: Config) -> Dataset:
     """For a task that asks a model."""
     if config.task.name != "train":
         return load_evaluation(config.dataset)
-    validation_limit = config.train.eval_questions if config.train.eval_every else 0
-    return load_dataset(config.dataset, validation_limit)
+    return load_dataset(config.dataset, config.train.validation_limit)
 
 
 def load_dataset(config: DatasetConfig, validation_limit: int | None = None) -> Dataset:

@@ -26,8 +26,10 @@ def subject_source(config: Config) -> Iterator[str]:
     name = config.model.name
     if trained := _adapter_run(name):
         run = RunFolder(Path(name).expanduser().resolve().parents[1])
-        name = str(run.start) if run.start.exists() else trained.model.name
-        if not run.start.exists() and changed_inputs(run, {"weights": digest_weights(name)}):
+        name = trained.model.name
+        if run.start.exists():
+            name = str(run.start)
+        elif changed_inputs(run, {"weights": digest_weights(name)}):
             raise UserError(
                 f"The adapters in {config.model.name} were trained on {name}, whose weights have "
                 "changed since. Restore them, or use the run's final/ or best/."

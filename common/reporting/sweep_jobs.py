@@ -14,7 +14,7 @@ from common.config.schema import Config
 from common.errors import UserError
 from common.reporting.sweep_seeds import other_differences
 from common.tracking.formats import DamagedFile, read_versioned
-from common.tracking.run_folder import FREE_TO_CHANGE
+from common.tracking.run_folder import is_free_to_change
 
 UNSET = "(default)"
 Setting = tuple[str, ...]
@@ -168,9 +168,7 @@ def _varying(configs: list[Config]) -> Iterator[tuple[str, list[str]]]:
     for key in sorted(
         first, key=lambda key: (not key.endswith(".name"), key.startswith("reward.alpha."))
     ):
-        if key not in ("seed", *FREE_TO_CHANGE) and not key.startswith(
-            ("logger.", "reward.terms.")
-        ):
+        if not (key == "seed" or is_free_to_change(key) or key.startswith("reward.terms.")):
             yield (
                 key,
                 [_spell(change[key][1] if key in change else first[key]) for change in changes],

@@ -57,10 +57,7 @@ def _check_finished(configs: Iterable[Config]) -> None:
     for config in configs:
         with open_run_folder(config) as folder:
             if folder.inputs_file.exists():
-                train = config.train
-                data = repr(
-                    (config.task.name, config.dataset, train.eval_every, train.eval_questions)
-                )
+                data = repr((config.task.name, config.dataset, config.train.validation_limit))
                 if data not in digests:
                     digests[data] = digest_questions(load_for_task(config).questions)
                 hold_to_inputs(folder, config, digests[data])

@@ -53,7 +53,7 @@ def digest_weights(model: str) -> str | None:
 
 def _binding(folder: RunFolder, config: Config) -> Sequence[str]:
     """The inputs that what is kept of the folder depends on."""
-    is_resumable = any(folder.path.glob("checkpoints/step_*"))
+    is_resumable = any(folder.checkpoints.glob("step_*"))
     if folder.summary_file.exists() or not is_resumable:
         return ("weights", "questions") if folder.has_results else ()
     needs_its_start = config.model.lora.rank or config.algorithm.kl.coef

@@ -55,6 +55,7 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.start, self.best, self.final = path / "start", path / "best", path / "final"
+        self.checkpoints = path / "checkpoints"
         self.summary_file = path / "summary.json"
         self.metrics_file = path / "metrics.jsonl"
         self.inputs_file = path / "inputs.json"

@@ -35,7 +35,7 @@ def train(
     started = time.monotonic()
     quieten_libraries()
     keep, uses_lora = config.train.keep_checkpoints, config.model.lora.rank > 0
-    checkpoints = Checkpoints(folder.path / "checkpoints", keep, world, adapter_only=uses_lora)
+    checkpoints = Checkpoints(folder.checkpoints, keep, world, adapter_only=uses_lora)
     checkpoint = checkpoints.newest_whole()
     dataset, codec, start = prepare(config, dataset, folder, world)
     progress = Progress(digest_ids(dataset.questions))
