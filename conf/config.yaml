@@ -28,6 +28,8 @@ model:
   max_pixels: ${trained_max_pixels:${model.name},501760}
   freeze_vision: false
   gradient_checkpointing: false
+  head_chunk_tokens: null
+  fused_kernels: null
   lora:
     rank: 0
     alpha: null
@@ -45,11 +47,13 @@ train:
   epochs: null
   lr: 1.0e-6
   batch_size: null
-  micro_batch_tokens: 4096
+  # On a GPU, a size that is marked like this follows the card's memory.
+  micro_batch_tokens: ${unless_fitted:4096}
   max_grad_norm: 1.0
   max_logprob_gap: 0.5
   save_every: 10
   keep_checkpoints: 2
+  export_dtype: float32
   eval_every: 10
   eval_questions: null
   check_reasoning: false
@@ -80,6 +84,7 @@ hydra:
         faithful-rl model=tiny                      a small run that needs no download
         faithful-rl algorithm=grpo train.steps=20   choose from a group, or set a key
         faithful-rl sweep=rewards model=tiny        an ablation over three seeds, with a report
+        faithful-rl task=plan experiment=paper      the memory, disk and work that a run needs
         faithful-rl task=score input=FILE.jsonl     read and reward saved responses
         faithful-rl ... --cfg job --resolve         print the config and stop
 

@@ -17,6 +17,10 @@ def find_problems(config: Config) -> Iterator[str]:
     task = config.task.name
     yield from input_problems(task, config.inputs)
     yield from logger_problems(config.logger, task)
+    if task == "plan":
+        # It may be asked on a machine that has neither the extras nor the data.
+        yield from _parallel_problems(config.parallel, trains=True)
+        yield from _model_problems(config.model.name, takes_adapter=False)
     if task in ("train", "score"):
         yield from reward_problems(config.reward)
     if task in ("train", "eval", "probe"):
@@ -26,9 +30,10 @@ def find_problems(config: Config) -> Iterator[str]:
         yield from _model_problems(config.model.name, takes_adapter=task in ("eval", "probe"))
         yield from dataset_problems(config.dataset)
         yield from against_problems(config.task.against)
-    if task == "probe" or (task == "train" and not config.algorithm.supervised):
+    reinforces = task in ("train", "plan") and not config.algorithm.supervised
+    if task == "probe" or reinforces:
         yield from _sampling_problems(config)
-    if task == "train" and not config.algorithm.supervised:
+    if reinforces:
         yield from _rollout_problems(config)
     yield from _lab_problems(config)
 

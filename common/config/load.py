@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import chdir, contextmanager
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import yaml
 from hydra import compose, initialize_config_module
@@ -11,6 +13,7 @@ from omegaconf import DictConfig, OmegaConf
 from pydantic import TypeAdapter, ValidationError
 
 from common.config.checks import find_problems
+from common.config.keys import SIZES, flatten
 from common.config.messages import clear_errors, describe_invalid, list_problems
 from common.config.resolvers import register_resolvers
 from common.config.schema import Config
@@ -40,7 +43,17 @@ def parse_config(composed: DictConfig) -> Config:
     config = _typed(OmegaConf.to_container(composed, resolve=True, throw_on_missing=True))
     if problems := list(find_problems(config)):
         raise UserError(list_problems(problems))
-    return config
+    return replace(config, fitted=_unset_sizes(composed))
+
+
+def _unset_sizes(composed: DictConfig) -> tuple[str, ...]:
+    written: Any = OmegaConf.to_container(composed, resolve=False)
+    sizes = {key: value for key, value in flatten(written) if key in SIZES}
+    return tuple(
+        key
+        for key, value in sizes.items()
+        if value is None or str(value).startswith("${unless_fitted:")
+    )
 
 
 def config_to_yaml(config: Config) -> str:

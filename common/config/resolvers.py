@@ -47,6 +47,11 @@ def trained_max_pixels(model: object, otherwise: int) -> int:
     return int(read_versioned(note)["max_pixels"]) if note.is_file() else otherwise
 
 
+def unless_fitted(value: object) -> object:
+    """Marks a default that a GPU's memory replaces. Whoever sets the key removes the mark."""
+    return value
+
+
 def register_resolvers() -> None:
-    for resolver in (default_output_dir, multiply, if_equal, trained_max_pixels):
+    for resolver in (default_output_dir, multiply, if_equal, trained_max_pixels, unless_fitted):
         OmegaConf.register_new_resolver(resolver.__name__, resolver, replace=True)

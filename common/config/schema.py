@@ -18,6 +18,7 @@ from common.config.sections.task import TaskConfig
 
 Baseline = Literal["none", "mean", "leave_one_out", "standardize"]
 KLEstimator = Literal["k1", "k3"]
+DType = Literal["float32", "bfloat16"]
 
 
 @dataclass(frozen=True)
@@ -48,11 +49,14 @@ class LoraConfig(Section):
 @dataclass(frozen=True)
 class ModelConfig(Section):
     name: Text
-    dtype: Literal["float32", "bfloat16"]
+    dtype: DType
     max_pixels: Annotated[int, Field(ge=56 * 56)]
     freeze_vision: bool
     gradient_checkpointing: bool
     lora: LoraConfig
+    head_chunk_tokens: PositiveInt | None = None
+    fused_kernels: bool | None = None
+    """None is on with a GPU."""
 
 
 @dataclass(frozen=True)
@@ -118,6 +122,7 @@ class TrainConfig(Section):
     eval_questions: PositiveInt | None
     check_reasoning: bool
     warm_start: WarmStartConfig
+    export_dtype: DType = "float32"
 
     @property
     def validation_limit(self) -> int | None:
@@ -140,6 +145,8 @@ class Config(Section):
     logger: LoggerConfig
     rollout: RolloutConfig
     train: TrainConfig
+    fitted: tuple[str, ...] = ()
+    """The sizes that nobody has set, which follow a GPU's memory. It is found, not typed."""
 
     @property
     def start_seed(self) -> int:

@@ -12,6 +12,7 @@ from common.errors import UserError
 from common.models.codec import Codec
 from common.models.loading import load_policy, model_source
 from common.models.lora import add_lora, load_adapter
+from common.models.precision import place_weights
 from common.parallel.world import World
 from common.sampling.engines import build_engine
 from common.sampling.sampler import Engine
@@ -44,11 +45,12 @@ def start_engine(
     if trained := _adapter_run(config.model.name):
         # What was frozen decides which layers have an adapter.
         settings = replace(config.model, freeze_vision=trained.model.freeze_vision)
-        policy = load_policy(source, codec, settings)
+        policy = load_policy(source, codec, settings, trains=False)
         add_lora(policy, trained.model.lora, trained.seed)
         load_adapter(policy, Path(config.model.name).expanduser())
+        place_weights(policy, policy.device, policy.compute_dtype)
     else:
-        policy = load_policy(source, codec, replace(config.model, freeze_vision=True))
+        policy = load_policy(source, codec, replace(config.model, freeze_vision=True), trains=False)
     # Whatever `parallel` names, each worker holds whole weights here, as it does under ZeRO-2.
     layout = replace(config.parallel, name="single" if world.group is None else "zero2")
     engine = build_engine(replace(config, parallel=layout), policy, questions)

@@ -7,6 +7,7 @@ Axes: L packed tokens, G branches of a tree, T tokens of a branch, H heads, D he
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, Protocol
 
 import torch
@@ -14,6 +15,9 @@ from torch import Tensor
 from torch.nn.attention.bias import causal_lower_right
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
+
+from common.models import flash
+from common.models.devices import to_device
 
 ATTENTION_NAME = "shared_prompt"
 
@@ -26,24 +30,34 @@ class Layout(Protocol):
 
 
 class TreeLayout:
+    """Where there is no flash kernel, a tree takes two calls, and its branches are padded."""
+
     def __init__(self, trunk: int, branches: Sequence[int], device: torch.device) -> None:
         self.trunk = trunk
+        self.branches = branches
         self.length = trunk + sum(branches)
-        lengths_G1 = torch.tensor(branches)[:, None]
-        steps_T = torch.arange(max(branches))
+        self.device = device
+
+    @cached_property
+    def _padding(self) -> tuple[Tensor, Tensor]:
+        """The token at each place of the padded branches, and the places that are not padding."""
+        lengths_G1 = torch.tensor(self.branches)[:, None]
+        steps_T = torch.arange(max(self.branches))
         # A short branch is padded by repeating its last token, which no real token then sees.
-        starts_G1 = trunk + lengths_G1.cumsum(0) - lengths_G1
-        self._padded_GT = (starts_G1 + steps_T.minimum(lengths_G1 - 1)).to(device)
-        self._real = (steps_T < lengths_G1).flatten().nonzero()[:, 0].to(device)
+        starts_G1 = self.trunk + lengths_G1.cumsum(0) - lengths_G1
+        padded_GT = starts_G1 + steps_T.minimum(lengths_G1 - 1)
+        real = (steps_T < lengths_G1).flatten().nonzero()[:, 0]
+        return to_device(padded_GT, self.device), to_device(real, self.device)
 
     def attend(self, q_LHD: Tensor, k_LHD: Tensor, v_LHD: Tensor) -> Tensor:
-        branches, longest = self._padded_GT.shape
+        padded_GT, real = self._padding
+        branches, longest = padded_GT.shape
 
         def trunk(tokens_LHD: Tensor) -> Tensor:
             return tokens_LHD[None, : self.trunk].transpose(1, 2)
 
         def padded(tokens_LHD: Tensor) -> Tensor:
-            picked = tokens_LHD.index_select(0, self._padded_GT.flatten())
+            picked = tokens_LHD.index_select(0, padded_GT.flatten())
             return torch.unflatten(picked, 0, (branches, longest)).transpose(1, 2)
 
         def visible(tokens_LHD: Tensor) -> Tensor:
@@ -54,23 +68,79 @@ class TreeLayout:
         from_trunk = scaled_dot_product_attention(
             trunk(q_LHD), trunk(k_LHD), trunk(v_LHD), is_causal=True, scale=1.0, enable_gqa=True
         )
-        # On a GPU this causal form goes to the flash kernel, with no mask in memory.
         causal = causal_lower_right(longest, self.trunk + longest)
         from_branches = scaled_dot_product_attention(
             padded(q_LHD), visible(k_LHD), visible(v_LHD), causal, scale=1.0, enable_gqa=True
         )
-        unpadded = from_branches.transpose(1, 2).flatten(0, 1).index_select(0, self._real)
+        unpadded = from_branches.transpose(1, 2).flatten(0, 1).index_select(0, real)
         return torch.cat([from_trunk[0].transpose(0, 1), unpadded])
 
 
 class PackLayout:
+    """Its indices are worked out on the host, where a mask on the GPU would have to be read back."""
+
     def __init__(self, trees: Sequence[TreeLayout]) -> None:
         self.trees = trees
+        self.trunks: list[Tensor] = []
+        self.branches: list[Sequence[Tensor]] = []
+        lengths = [tree.length for tree in trees]
+        for tree, places in zip(trees, torch.arange(sum(lengths)).split(lengths), strict=True):
+            trunk, *branches = places.split([tree.trunk, *tree.branches])
+            self.trunks.append(trunk)
+            self.branches.append(branches)
+
+    @cached_property
+    def in_trunks(self) -> Tensor:
+        return self._joined(self.trunks)
+
+    @cached_property
+    def in_branches(self) -> Tensor:
+        return self._joined([branch for of_tree in self.branches for branch in of_tree])
 
     def attend(self, layer: int, q_LHD: Tensor, k_LHD: Tensor, v_LHD: Tensor) -> Tensor:
+        if flash.has_flash(q_LHD.device, q_LHD.dtype):
+            return self._attend_at_once(q_LHD, k_LHD, v_LHD)
         lengths = [tree.length for tree in self.trees]
         parts = (tensor.split(lengths) for tensor in (q_LHD, k_LHD, v_LHD))
         return torch.cat([tree.attend(*qkv) for tree, *qkv in zip(self.trees, *parts, strict=True)])
+
+    def _attend_at_once(self, q_LHD: Tensor, k_LHD: Tensor, v_LHD: Tensor) -> Tensor:
+        """Each branch gets its own copy of its trunk's keys and values.
+
+        Attending to the two apart and mixing the results would spare the copies, but the weights
+        of that mix have no gradient in the flash kernel.
+        """
+        visible, queries, keys = self._segments
+        seen = (_Repeat.apply(tensor, visible) for tensor in (k_LHD, v_LHD))
+        return flash.flash_attention((q_LHD, *seen), queries, keys, causal=True, scale=1.0)
+
+    @cached_property
+    def _segments(self) -> tuple[Tensor, flash.Segments, flash.Segments]:
+        asking, seen = [], []
+        for trunk, branches in zip(self.trunks, self.branches, strict=True):
+            asking += [trunk, *branches]
+            seen += [trunk, *(torch.cat([trunk, branch]) for branch in branches)]
+        device = self.trees[0].device
+        queries, keys = (flash.Segments.of([*map(len, side)], device) for side in (asking, seen))
+        return self._joined(seen), queries, keys
+
+    def _joined(self, places: list[Tensor]) -> Tensor:
+        return to_device(torch.cat(places), self.trees[0].device)
+
+
+class _Repeat(torch.autograd.Function):
+    """Picks tokens, some of them many times, and sums their gradients in float32."""
+
+    @staticmethod
+    def forward(context: Any, tokens_LHD: Tensor, places: Tensor) -> Tensor:
+        context.places, context.shape = places, tokens_LHD.shape
+        return tokens_LHD.index_select(0, places)
+
+    @staticmethod
+    def backward(context: Any, *upstream: Tensor) -> tuple[Tensor, None]:
+        (gradient,) = upstream
+        summed = gradient.new_zeros(context.shape, dtype=torch.float32)
+        return summed.index_add_(0, context.places, gradient.float()).to(gradient.dtype), None
 
 
 def _attend_by_layout(

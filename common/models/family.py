@@ -10,6 +10,8 @@ from torch import Tensor, nn
 from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor
 
 from common.models.attention import ATTENTION_NAME
+from common.models.devices import to_device
+from common.models.pixels import PixelCache, Pixels
 from common.models.prompt import Prompt
 
 
@@ -24,6 +26,7 @@ class Family(ABC):
         self.tokenizer = getattr(processor, "tokenizer", processor)
         self.max_pixels = max_pixels
         self.image_token_id: int | None = getattr(processor, "image_token_id", None)
+        self.pixels = PixelCache(self.process)
 
     @property
     def sees_images(self) -> bool:
@@ -44,6 +47,17 @@ class Family(ABC):
     @abstractmethod
     def encode(self, model: Any, images: Sequence[Image]) -> list[Tensor]:
         """For each image, its embeddings: [tokens, width]."""
+
+    def process(self, image: Image) -> Pixels:
+        """The image processor's tensors. `pixels` gives them with less waiting."""
+        processed: Pixels = self.processor.image_processor([image], return_tensors="pt")
+        return processed
+
+    def pixel_values(self, processed: Sequence[Pixels], device: torch.device) -> Tensor:
+        return torch.cat([to_device(pixels["pixel_values"], device) for pixels in processed])
+
+    def speed_up(self, model: Any, fused: bool) -> None:  # noqa: B027
+        """Changes how the vision tower computes, and not what. `fused` allows compiled kernels."""
 
     def load_config(self, source: str) -> Any:
         return AutoConfig.from_pretrained(source)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from common.models import kernels
 from common.models.linear import linear
 from common.models.prompt import Decoding
 
@@ -16,6 +17,9 @@ MAX_LOGITS = 1 << 24  # 64 MB in float32
 
 
 class Head(nn.Module):
+    _banned: Tensor
+    _stops: Tensor
+
     def __init__(
         self, projection: nn.Linear, banned_ids: Collection[int], stop_ids: Collection[int]
     ) -> None:
@@ -24,9 +28,11 @@ class Head(nn.Module):
         # have different numbers of chunks.
         self.weight = projection.weight
         self.chunk_tokens = max(1, MAX_LOGITS // projection.out_features)
-        device = self.weight.device
-        self._banned = torch.tensor(sorted(banned_ids), dtype=torch.long, device=device)
-        self._stops = torch.tensor(sorted(stop_ids), dtype=torch.long, device=device)
+        self.is_fused = False
+        self._vocabulary = projection.out_features
+        for name, ids in ("_banned", banned_ids), ("_stops", stop_ids):
+            listed = torch.tensor(sorted(ids), dtype=torch.long, device=self.weight.device)
+            self.register_buffer(name, listed, persistent=False)
 
     def distribution(self, hidden_NW: Tensor, offset_N: Tensor, decoding: Decoding) -> Tensor:
         """Log-probs [N, V] for the tokens at these offsets in their responses."""
@@ -35,8 +41,8 @@ class Head(nn.Module):
             logits_NV /= decoding.temperature
         logits_NV.index_fill_(1, self._banned, -torch.inf)
         if decoding.min_new_tokens:
-            too_early = (offset_N < decoding.min_new_tokens).nonzero()
-            logits_NV[too_early, self._stops] = -torch.inf
+            penalty_N1 = torch.where(offset_N[:, None] < decoding.min_new_tokens, -torch.inf, 0.0)
+            logits_NV.index_add_(1, self._stops, penalty_N1.expand(-1, len(self._stops)))
         return logits_NV.log_softmax(-1)
 
     def forward(
@@ -45,6 +51,8 @@ class Head(nn.Module):
         """The log-probs [N] of the given tokens, with one chunk of logits in memory at a time."""
 
         def score(hidden: Tensor, offset: Tensor, ids: Tensor) -> Tensor:
+            if self.is_fused:
+                return self._fused_score(hidden, offset, ids, decoding)
             return self.distribution(hidden, offset, decoding).gather(1, ids[:, None])[:, 0]
 
         if len(ids_N) <= self.chunk_tokens:
@@ -52,3 +60,17 @@ class Head(nn.Module):
         parts = (tensor.split(self.chunk_tokens) for tensor in (hidden_NW, offset_N, ids_N))
         chunks = zip(*parts, strict=True)
         return torch.cat([checkpoint(score, *chunk, use_reentrant=False) for chunk in chunks])
+
+    def _fused_score(
+        self, hidden_NW: Tensor, offset_N: Tensor, ids_N: Tensor, decoding: Decoding
+    ) -> Tensor:
+        nothing_V = hidden_NW.new_zeros(self._vocabulary, dtype=torch.bool)
+        logprobs_N: Tensor = kernels.token_logprobs(
+            linear(hidden_NW, self.weight),
+            ids_N,
+            offset_N < decoding.min_new_tokens,
+            nothing_V.index_fill(0, self._banned, True),
+            nothing_V.index_fill(0, self._stops, True),
+            decoding.temperature,
+        )
+        return logprobs_N

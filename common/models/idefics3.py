@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from PIL.Image import Image
 from torch import Tensor, nn
 
+from common.models.devices import to_device
 from common.models.family import Family
 
 
@@ -31,5 +33,18 @@ class Idefics3(Family):
         return [model.model.vision_model, model.model.connector]
 
     def encode(self, model: Any, images: Sequence[Image]) -> list[Tensor]:
-        inputs = self.processor.image_processor([[image] for image in images], return_tensors="pt")
-        return list(model.get_image_features(**inputs.to(model.device)).pooler_output)
+        """As `get_image_features`, less its search for padding, which makes the host wait."""
+        tower = model.model.vision_model
+        embeddings = tower.embeddings
+        tiles = self.pixel_values([self.pixels(image) for image in images], tower.device)[:, 0]
+        patches = embeddings.patch_embedding(tiles.to(tower.dtype)).flatten(2).transpose(1, 2)
+        places = to_device(_patch_places(embeddings.num_patches_per_side), tower.device)
+        hidden = tower.encoder(inputs_embeds=patches + embeddings.position_embedding(places))
+        return list(model.model.connector(tower.post_layernorm(hidden.last_hidden_state)))
+
+
+def _patch_places(side: int) -> Tensor:
+    """Not a plain count: the model finds them by fractions, which round down for some sides."""
+    edges = torch.arange(1 / side, 1.0, 1 / side)
+    along = torch.bucketize(torch.arange(side) * (1.0 / torch.tensor(side)), edges, right=True)
+    return (along[:, None] * side + along).flatten()

@@ -38,6 +38,7 @@ class InternVL(Family):
         return [model.model.vision_tower, model.model.multi_modal_projector]
 
     def encode(self, model: Any, images: Sequence[Image]) -> list[Tensor]:
-        inputs = self.processor.image_processor(list(images), return_tensors="pt")
-        tiles = model.get_image_features(inputs["pixel_values"].to(model.device)).pooler_output
-        return [of_image.flatten(0, 1) for of_image in tiles.split(inputs["num_patches"].tolist())]
+        processed = [self.pixels(image) for image in images]
+        tiles = model.get_image_features(self.pixel_values(processed, model.device)).pooler_output
+        counts = [len(pixels["pixel_values"]) for pixels in processed]
+        return [of_image.flatten(0, 1) for of_image in tiles.split(counts)]

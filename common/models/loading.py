@@ -18,12 +18,15 @@ from transformers.utils import logging
 from common.config.schema import ModelConfig, PromptConfig
 from common.errors import UserError
 from common.models.codec import Codec
+from common.models.devices import default_device
 from common.models.family import Family
 from common.models.features import FeatureCache
+from common.models.fusing import fuse_layers
 from common.models.idefics3 import Idefics3
 from common.models.internvl import InternVL
 from common.models.linear import use_fast_linears
 from common.models.policy import Policy
+from common.models.precision import place_weights
 from common.models.qwen2_5_vl import Qwen25VL
 from common.models.text_only import TextOnly
 from common.models.tiny import save_tiny
@@ -70,14 +73,26 @@ def load_codec(source: str, config: ModelConfig, wording: PromptConfig) -> Codec
     return Codec(family, wording, frozenset(stop_ids - {None}))
 
 
-def load_policy(source: str, codec: Codec, config: ModelConfig) -> Policy:
-    """The weights are float32 at any `dtype`: small updates to bfloat16 ones round to nothing."""
+def load_policy(source: str, codec: Codec, config: ModelConfig, trains: bool = True) -> Policy:
+    """The weights that will be trained are float32, and the others `config.dtype`."""
+    policy = open_policy(source, codec, config)
+    is_trained = trains and not config.lora.rank
+    place_weights(policy, default_device(), torch.float32 if is_trained else policy.compute_dtype)
+    return policy
+
+
+def open_policy(source: str, codec: Codec, config: ModelConfig) -> Policy:
+    """Its weights are still the files' own pages, which a machine's workers share."""
     family = codec.family
+    stays_here = default_device().type == "cpu" and config.dtype == "float32"
     with _naming_the_model(source):
+        settings = family.load_config(source)
+        # "auto" then means the type that the files hold, whatever their config says.
+        settings.dtype = None
         model = family.model_class.from_pretrained(
             source,
-            config=family.load_config(source),
-            dtype=torch.float32,
+            config=settings,
+            dtype=torch.float32 if stays_here else "auto",
             attn_implementation=family.attention,
         )
     return _as_policy(model, codec, config)
@@ -85,13 +100,17 @@ def load_policy(source: str, codec: Codec, config: ModelConfig) -> Policy:
 
 def blank_policy(like: Policy, config: ModelConfig) -> Policy:
     """The same architecture, neither sharded nor adapted, for weights that come later."""
-    family = like.codec.family
-    with like.device:
+    return empty_policy(like.model.config, like.codec, config, like.device)
+
+
+def empty_policy(settings: Any, codec: Codec, config: ModelConfig, device: torch.device) -> Policy:
+    """From transformers' config alone, with all its weights in `config.dtype`."""
+    family = codec.family
+    with device:
         model = family.model_class.from_config(
-            copy.deepcopy(like.model.config), attn_implementation=family.attention
+            copy.deepcopy(settings), attn_implementation=family.attention, dtype=config.dtype
         )
-    # Not frozen, since autocast keeps the casts of trainable weights only.
-    return _as_policy(model, like.codec, config)
+    return _as_policy(model, codec, config)
 
 
 def _as_policy(model: Any, codec: Codec, config: ModelConfig) -> Policy:
@@ -107,21 +126,37 @@ def _as_policy(model: Any, codec: Codec, config: ModelConfig) -> Policy:
         # frozen tower's graph.
         model.disable_input_require_grads()
     use_fast_linears(model)
-    model.to("cuda" if torch.cuda.is_available() else "cpu")
+    is_fused = config.fused_kernels
+    if is_fused is None:
+        is_fused = torch.cuda.is_available() or model.device.type == "meta"
+    if is_fused:
+        fuse_layers(model)
+    codec.family.speed_up(model, is_fused)
     # Checkpointing works in training mode only. Dropout stays off: it would part the trainer's
     # log-probs from the sampler's.
     for module in model.modules():
         module.training = isinstance(module, GradientCheckpointingLayer)
-    return Policy(model, codec, config.dtype, FeatureCache() if config.freeze_vision else None)
+    policy = Policy(model, codec, config.dtype, FeatureCache() if config.freeze_vision else None)
+    policy.head.is_fused = is_fused
+    policy.head.chunk_tokens = config.head_chunk_tokens or policy.head.chunk_tokens
+    return policy
 
 
 def save_policy(policy: Policy, weights: dict[str, Tensor], folder: Path) -> None:
+    dtype = next(iter(weights.values())).dtype
     policy.model.save_pretrained(folder, state_dict=weights)
-    policy.codec.family.processor.save_pretrained(folder)
+    # That has written the type which the model computes in, and `from_pretrained` would cast to it.
+    _save_settings(policy, dtype, folder)
 
 
 def save_without_weights(policy: Policy, folder: Path) -> None:
+    _save_settings(policy, policy.compute_dtype, folder)
+
+
+def _save_settings(policy: Policy, dtype: torch.dtype, folder: Path) -> None:
     config = copy.deepcopy(policy.model.config)
+    for part in config, *(getattr(config, name) for name in config.sub_configs):
+        part.dtype = dtype
     config.architectures = [type(policy.model).__name__]
     config.save_pretrained(folder)
     policy.codec.family.processor.save_pretrained(folder)

@@ -1,5 +1,7 @@
 """Low-rank adapters, through peft."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -32,12 +34,30 @@ def add_lora(policy: Policy, config: LoraConfig, seed: int) -> None:
         peft.inject_adapter_in_model(
             peft.LoraConfig(r=config.rank, lora_alpha=alpha, target_modules=targets), model
         )
+    # peft has given them the type of the base.
+    for weight in _trained(policy).values():
+        weight.data = weight.data.float()
+
+
+@contextmanager
+def adapters_off(policy: Policy) -> Iterator[None]:
+    """Inside, the policy is its base. The adapters still run, as ZeRO-3's prefetching expects."""
+    from peft.tuners.lora import LoraLayer
+
+    layers = [module for module in policy.modules() if isinstance(module, LoraLayer)]
+    for layer in layers:
+        layer.set_scale("default", 0)
+    try:
+        yield
+    finally:
+        for layer in layers:
+            layer.set_scale("default", 1)
 
 
 def adapter_weights(policy: Policy) -> dict[str, Tensor]:
     weights = _trained(policy)
     with gathered(weights.values()):
-        return {name: weight.detach().to("cpu", copy=True) for name, weight in weights.items()}
+        return {name: policy.master_of(w).to("cpu", copy=True) for name, w in weights.items()}
 
 
 @torch.no_grad()

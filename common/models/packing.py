@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from common.models.attention import PackLayout, TreeLayout
+from common.models.devices import to_device
 from common.models.prompt import Prompt, TokenIds
 
 
@@ -58,14 +59,14 @@ def pack_trees(
         offsets = torch.cat([torch.arange(length) for length in lengths])
         positions += [of_prompt[..., :-1], of_prompt[..., -1:] + offsets]
         layouts.append(TreeLayout(len(trunk), lengths, device))
-    tree_L, branch_L, offset_L = torch.tensor(places, device=device).unbind(1)
+    tree_L, branch_L, offset_L = to_device(torch.tensor(places), device).unbind(1)
     return Pack(
         prompts=[tree.prompt for tree in trees],
-        ids_L=torch.tensor(ids, device=device),
-        positions=torch.cat(positions, -1).to(device),
+        ids_L=to_device(torch.tensor(ids), device),
+        positions=to_device(torch.cat(positions, -1), device),
         tree_L=tree_L,
         branch_L=branch_L,
         offset_L=offset_L,
-        last_R=torch.tensor(last, device=device),
+        last_R=to_device(torch.tensor(last), device),
         layout=PackLayout(layouts),
     )

@@ -1,6 +1,6 @@
 """A vision-language model as RL uses it: on packs, with log-probs for response tokens only."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from common.models.attention import Layout
 from common.models.codec import Codec
+from common.models.devices import to_device
 from common.models.features import FeatureCache
 from common.models.head import Head
 from common.models.packing import Pack, Tree, pack_trees
@@ -28,6 +29,8 @@ class Policy(nn.Module):
         self.frozen_features = frozen_features
         self.in_lockstep = False
         """Under ZeRO, every worker must run the same modules, with or without an image."""
+        self.master_of: Callable[[nn.Parameter], Tensor] = lambda weight: weight.data
+        """A weight's exact value, which a backend may keep apart. Every worker must ask."""
         projection = model.get_output_embeddings()
         unspellable = range(len(codec.tokenizer), projection.out_features)
         # InternVL's tokenizer has a token for videos that lies beyond its head.
@@ -39,27 +42,36 @@ class Policy(nn.Module):
     def device(self) -> torch.device:
         return self.head.weight.device
 
+    @property
+    def compute_dtype(self) -> torch.dtype:
+        dtype: torch.dtype = getattr(torch, self.dtype)
+        return dtype
+
     def autocast(self, keep_casts: bool = False) -> torch.autocast:
-        """Keeping the cast weights speeds up decoding, at the price of a whole copy of them."""
-        is_on = self.dtype == "bfloat16"
-        return torch.autocast(self.device.type, torch.bfloat16, is_on, cache_enabled=keep_casts)
+        """For trained weights that are still float32, as they are until a backend takes them.
+
+        Keeping the cast weights speeds up decoding, at the price of a whole copy of them.
+        """
+        is_on = any(weight.dtype != self.compute_dtype for weight in self.parameters())
+        device = "cuda" if self.device.type == "cuda" else "cpu"
+        return torch.autocast(device, torch.bfloat16, is_on, cache_enabled=keep_casts)
 
     def cache_bytes_per_token(self) -> int:
         text = self.model.config.get_text_config()
         head_size = getattr(text, "head_dim", None) or text.hidden_size // text.num_attention_heads
         numbers = 2 * text.num_hidden_layers * text.num_key_value_heads * head_size
-        return int(numbers * getattr(torch, self.dtype).itemsize)
+        return int(numbers * self.compute_dtype.itemsize)
 
     def forward(self, trees: Sequence[Tree], decoding: Decoding) -> Tensor:
         """The log-prob of every token of every branch, in order, as one flat tensor."""
         inputs = [Tree(tree.prompt, [branch[:-1] for branch in tree.branches]) for tree in trees]
         targets = [token for tree in trees for branch in tree.branches for token in branch]
         pack = self.pack(inputs)
-        in_branch = pack.branch_L >= 0
+        in_branch = pack.layout.in_branches
         with self.autocast():
             hidden_LW = self.hidden_states(self.embed(pack), pack.positions, pack.layout)
-            ids_N = torch.tensor(targets, device=self.device)
-            hidden_NW, offset_N = hidden_LW[in_branch], pack.offset_L[in_branch]
+            ids_N = to_device(torch.tensor(targets), self.device)
+            hidden_NW, offset_N = hidden_LW.index_select(0, in_branch), pack.offset_L[in_branch]
             logprobs: Tensor = self.head(hidden_NW, offset_N, ids_N, decoding)
         return logprobs
 
@@ -79,8 +91,12 @@ class Policy(nn.Module):
             features = family.encode(self.model, images)
         else:
             features = self.frozen_features.features(family, self.model, pack.prompts)
-        is_image_L = pack.ids_L == family.processor.image_token_id
-        return embeddings_LW.index_put((is_image_L,), torch.cat(features).to(embeddings_LW.dtype))
+        places = [
+            trunk[torch.tensor(prompt.ids[:-1]) == family.image_token_id]
+            for prompt, trunk in zip(pack.prompts, pack.layout.trunks, strict=True)
+        ]
+        in_images = to_device(torch.cat(places), self.device)
+        return embeddings_LW.index_copy(0, in_images, torch.cat(features).to(embeddings_LW.dtype))
 
     def embed_tokens(self, ids_L: Tensor) -> Tensor:
         embeddings_LW: Tensor = self.model.get_input_embeddings()(ids_L)

@@ -10,6 +10,7 @@ from transformers.models.qwen2_vl.image_processing_qwen2_vl import smart_resize
 
 from common.models.family import Family
 from common.models.prompt import Prompt
+from common.models.qwen_tower import speed_up_tower, tower_layout
 
 VISION_TOKENS = (
     "<|vision_start|>",
@@ -38,8 +39,14 @@ class Qwen25VL(Family):
         return [model.model.visual]
 
     def encode(self, model: Any, images: Sequence[Image]) -> list[Tensor]:
-        inputs = self.processor.image_processor(list(images), return_tensors="pt")
-        return list(model.get_image_features(**inputs.to(model.device)).pooler_output)
+        tower, processed = model.model.visual, [self.pixels(image) for image in images]
+        grids = torch.cat([pixels["image_grid_thw"] for pixels in processed])
+        patches = self.pixel_values(processed, tower.device)
+        features = model.get_image_features(patches, grids, **tower_layout(tower, grids))
+        return list(features.pooler_output)
+
+    def speed_up(self, model: Any, fused: bool) -> None:
+        speed_up_tower(model.model.visual, fused)
 
     def positions(self, model: Any, prompt: Prompt) -> Tensor:
         ids = torch.tensor([prompt.ids])

@@ -1,9 +1,9 @@
 """A policy's weights as a plain model has them: whole, and with any adapter merged in."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from common.models.policy import Policy
 from common.models.sharding import gathered
@@ -11,6 +11,15 @@ from common.models.sharding import gathered
 
 def plain_weights(policy: Policy) -> Iterator[tuple[str, Tensor]]:
     """One at a time, under transformers' names. Every worker must read to the end."""
+    return _merged(policy, lambda weight: weight.data)
+
+
+def exact_weights(policy: Policy) -> Iterator[tuple[str, Tensor]]:
+    """The same in float32, with each trained weight as its master has it."""
+    return _merged(policy, lambda weight: policy.master_of(weight).float())
+
+
+def _merged(policy: Policy, read: Callable[[nn.Parameter], Tensor]) -> Iterator[tuple[str, Tensor]]:
     model = policy.model
     for name, weight in model.named_parameters():
         if ".lora_" in name:
@@ -18,6 +27,9 @@ def plain_weights(policy: Policy) -> Iterator[tuple[str, Tensor]]:
         owner, is_adapted, _ = name.partition(".base_layer.weight")
         layer = model.get_submodule(owner) if is_adapted else None
         with torch.no_grad(), gathered(layer.parameters() if layer else [weight]):
-            # A new tensor: merging in place and undoing it would wear the base down by rounding.
-            whole = weight + layer.get_delta_weight("default") if layer else weight.detach()
+            whole = read(weight)
+            if layer:
+                down, up = (read(part["default"].weight) for part in (layer.lora_A, layer.lora_B))
+                # A new tensor: merging in place and undoing it would wear the base down.
+                whole = whole.addmm(up, down, alpha=layer.scaling["default"])
         yield name.replace(".base_layer.", "."), whole

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from common.models.devices import to_device
 from common.models.packing import Pack
 
 
@@ -28,15 +29,16 @@ class GroupCache:
         self._capacity = capacity
         self._layers: dict[int, _LayerCache] = {}
         device = pack.ids_L.device
-        trunks_B = torch.tensor([tree.trunk for tree in pack.layout.trees], device=device)
-        self._padding_BP = torch.arange(int(trunks_B.max()), device=device) >= trunks_B[:, None]
+        trees = pack.layout.trees
+        trunks_B = torch.tensor([tree.trunk for tree in trees])
+        self._padding_BP = to_device(torch.arange(int(trunks_B.max())) >= trunks_B[:, None], device)
         self._prompt_R = pack.tree_L[pack.last_R]
         first_row_R = torch.searchsorted(self._prompt_R, self._prompt_R)
         self._slot_R = torch.arange(len(pack.last_R), device=device) - first_row_R
-        self._slots = int(self._slot_R.max()) + 1
+        self._slots = max(len(tree.branches) for tree in trees)
         self.offset_R = pack.offset_L[pack.last_R]
         """Where each row's newest token lies, which is also the offset of the one it predicts."""
-        self._longest = 0
+        self._lengths = [length for tree in trees for length in tree.branches]
 
     def advance(self, live: list[bool]) -> list[int]:
         """Drop the finished rows and make room for a token. Returns the old number of each row."""
@@ -51,9 +53,10 @@ class GroupCache:
             for layer in self._layers.values():
                 layer.own_2RKTD[:, holes] = layer.own_2RKTD[:, movers]
                 layer.own_2RKTD = layer.own_2RKTD[:, :count]
-        self._prompt_R, self._slot_R = self._prompt_R[order], self._slot_R[order]
-        self.offset_R = self.offset_R[order] + 1
-        self._longest = int(self.offset_R.max()) + 1
+            self._prompt_R, self._slot_R = self._prompt_R[order], self._slot_R[order]
+            self.offset_R = self.offset_R[order]
+        self.offset_R = self.offset_R + 1
+        self._lengths = [self._lengths[row] + 1 for row in order]
         return order
 
     def attend(self, layer: int, q_LHD: Tensor, k_LHD: Tensor, v_LHD: Tensor) -> Tensor:
@@ -70,8 +73,8 @@ class GroupCache:
             new_L2KD.new_zeros(2, prompts, heads, prompt_tokens, size),
             new_L2KD.new_zeros(2, len(pack.last_R), heads, self._capacity, size),
         )
-        own = pack.branch_L >= 0
-        cache.prompts_2BKPD[:, pack.tree_L[~own], :, pack.offset_L[~own]] = new_L2KD[~own]
+        shared, own = pack.layout.in_trunks, pack.layout.in_branches
+        cache.prompts_2BKPD[:, pack.tree_L[shared], :, pack.offset_L[shared]] = new_L2KD[shared]
         cache.own_2RKTD[:, pack.branch_L[own], :, pack.offset_L[own]] = new_L2KD[own]
         return cache
 
@@ -79,8 +82,9 @@ class GroupCache:
         rows, _, key_heads, size = new_R2KD.shape
         cache.own_2RKTD[:, torch.arange(rows, device=q_RHD.device), :, self.offset_R] = new_R2KD
         q_RKUD = q_RHD.unflatten(1, (key_heads, -1))
-        unwritten_RT = torch.arange(self._longest, device=q_RHD.device) > self.offset_R[:, None]
-        own, own_mass = _attend(q_RKUD, cache.own_2RKTD[..., : self._longest, :], unwritten_RT)
+        longest = max(self._lengths)
+        unwritten_RT = torch.arange(longest, device=q_RHD.device) > self.offset_R[:, None]
+        own, own_mass = _attend(q_RKUD, cache.own_2RKTD[..., :longest, :], unwritten_RT)
 
         q_BKGUD = q_RHD.new_zeros(
             len(self._padding_BP), key_heads, self._slots, q_RKUD.size(2), size

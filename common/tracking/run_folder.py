@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from common.config.keys import differences
+from common.config.keys import SIZES, differences
 from common.config.load import config_to_yaml, read_config
 from common.config.schema import Config
 from common.errors import UserError
@@ -23,18 +23,18 @@ RESULTS = (
     *("scores.jsonl", "questions.jsonl", "predictions.jsonl", "probe.jsonl", "audit.html"),
 )
 # These load no weights, so their results take a moment to compute again and may be replaced.
-QUICK_TASKS = ("score", "check", "audit", "report")
+QUICK_TASKS = ("score", "check", "audit", "report", "plan")
 # These change speed, memory or what is kept, but not what is learned.
 FREE_TO_CHANGE = (
     "output_dir",
     "dataset.max_skipped",
-    "engine.batch_tokens",
-    "engine.gpu_share",
+    *SIZES,
+    "fitted",
     "parallel.offload_optimizer",
-    # A checkpoint knows how many workers it needs.
     "parallel.workers",
     "model.gradient_checkpointing",
-    "train.micro_batch_tokens",
+    "model.fused_kernels",
+    "train.export_dtype",
     "train.max_logprob_gap",
     "train.save_every",
     "train.keep_checkpoints",

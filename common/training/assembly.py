@@ -1,6 +1,10 @@
 """Builds the parts of a training run from its config, and runs them."""
 
 import time
+from collections.abc import Sequence
+from functools import partial
+
+from torch import Tensor
 
 from common.config.schema import Config
 from common.data.datasets import Dataset
@@ -8,8 +12,8 @@ from common.data.question import digest_ids
 from common.errors import UserError
 from common.models.codec import Codec
 from common.models.loading import load_policy, quieten_libraries
-from common.models.lora import add_lora, load_adapter
-from common.models.policy import Policy
+from common.models.lora import adapters_off, add_lora, load_adapter
+from common.models.packing import Tree
 from common.models.prompt import Decoding
 from common.parallel.world import World
 from common.rewards.total import Reward
@@ -26,7 +30,7 @@ from common.training.reinforce import Reinforcer
 from common.training.schedule import Schedule, steps_per_epoch
 from common.training.steps import RLStep, Step, SupervisedStep
 from common.training.validation import Validator
-from common.training.zero import ZeroBackend, load_sharded, load_sharded_reference
+from common.training.zero import ZeroBackend, load_for_zero2, load_sharded, load_sharded_reference
 
 
 def train(
@@ -90,6 +94,8 @@ def _build_backend(
     source = str(checkpoint.folder) if checkpoint and not lora.rank else start
     if config.parallel.name == "zero3":
         policy = load_sharded(source, codec, config, world)
+    elif config.parallel.name == "zero2":
+        policy = load_for_zero2(source, codec, config)
     else:
         policy = load_policy(source, codec, config.model)
     if lora.rank:
@@ -117,15 +123,23 @@ def _build_step(
         )
     decoding = Decoding(rollout.max_new_tokens, rollout.min_new_tokens, rollout.temperature)
     has_kl = config.algorithm.kl.coef > 0
-    reference = _load_reference(config, backend.policy, start, world) if has_kl else None
+    reference = _load_reference(config, backend, start, world) if has_kl else None
     learner = Learner(backend, decoding, budget, world)
     reinforcer = Reinforcer(learner, reference, config.algorithm, config.train.max_logprob_gap)
     return RLStep(config, backend.policy.codec, engine, decoding, reward, reinforcer, world, steps)
 
 
-def _load_reference(config: Config, policy: Policy, start: str, world: World) -> Forward:
+def _load_reference(config: Config, backend: Backend, start: str, world: World) -> Forward:
+    policy = backend.policy
+    if config.model.lora.rank:
+        return partial(_without_adapters, backend)
     if config.parallel.name != "single":
         return load_sharded_reference(start, policy.codec, config, world)
-    reference = load_policy(start, policy.codec, config.model)
+    reference = load_policy(start, policy.codec, config.model, False)
     reference.frozen_features = policy.frozen_features
     return reference.requires_grad_(False)
+
+
+def _without_adapters(backend: Backend, trees: Sequence[Tree], decoding: Decoding) -> Tensor:
+    with adapters_off(backend.policy):
+        return backend.forward(trees, decoding)

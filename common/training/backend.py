@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Protocol
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from common.models.packing import Tree
 from common.models.policy import Policy
+from common.models.precision import split_masters, trained_weights
 from common.models.prompt import Decoding
 
 Forward = Callable[[Sequence[Tree], Decoding], Tensor]
@@ -33,8 +35,12 @@ class SingleBackend:
     def __init__(self, policy: Policy, max_grad_norm: float) -> None:
         self.policy = policy
         self.forward: Forward = policy
-        self.optimizer = build_adam(policy)
-        self.masters: Sequence[Tensor] = self.optimizer.param_groups[0]["params"]
+        masters = split_masters(policy)
+        self.masters: Sequence[Tensor] = list(masters.values())
+        self.optimizer = _adam(self.masters)
+        self._apart = {weight: master for weight, master in masters.items() if master is not weight}
+        for weight, master in self._apart.items():
+            weight.register_post_accumulate_grad_hook(partial(_hand_over_gradient, master))
         self._max_grad_norm = max_grad_norm
 
     def backward(self, loss: Tensor) -> None:
@@ -49,13 +55,25 @@ class SingleBackend:
         if math.isfinite(norm):
             self.optimizer.param_groups[0]["lr"] = rate
             self.optimizer.step()
+            for weight, master in self._apart.items():
+                weight.data.copy_(master)
         # Freed, so that the next gradient grows only as the activations shrink.
         self.optimizer.zero_grad()
         return norm
 
 
+def _hand_over_gradient(master: Tensor, weight: Tensor) -> None:
+    """Micro-batches are summed in float32, since a bfloat16 sum loses the later ones."""
+    gradient, weight.grad = weight.grad, None
+    assert gradient is not None
+    master.grad = gradient.float() if master.grad is None else master.grad.add_(gradient)
+
+
 def build_adam(policy: Policy) -> torch.optim.Adam:
-    weights = [weight for weight in policy.parameters() if weight.requires_grad]
+    return _adam(trained_weights(policy))
+
+
+def _adam(weights: Sequence[Tensor]) -> torch.optim.Adam:
     return torch.optim.Adam(weights, betas=(0.9, 0.95), fused=True)
 
 

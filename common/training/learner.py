@@ -38,21 +38,21 @@ class Learner:
 
     @torch.no_grad()
     def measure(self, forward: Forward, examples: Iterable[Example]) -> Logprobs:
-        return self._run(forward, list(examples), lambda batch, logprobs: 0.0)[1]
+        return self._run(forward, list(examples), lambda batch, logprobs: torch.zeros(()))[1]
 
     def accumulate(
         self, examples: Iterable[Example], token_losses: TokenLosses, sequences_in_update: int
     ) -> tuple[float, Logprobs]:
         """Adds up the gradient. Returns the loss, and the log-probs that it came from."""
 
-        def learn(batch: Sequence[Example], logprobs: Tensor) -> float:
+        def learn(batch: Sequence[Example], logprobs: Tensor) -> Tensor:
             if batch:
                 lengths = [len(example.ids) for example in batch]
                 loss = share_of_mean(token_losses(batch, logprobs), lengths, sequences_in_update)
             else:
                 loss = 0 * logprobs.sum()
             self.backend.backward(loss)
-            return loss.item()
+            return loss.detach()
 
         return self._run(self.backend.forward, list(examples), learn)
 
@@ -73,18 +73,23 @@ class Learner:
         self,
         forward: Forward,
         examples: Sequence[Example],
-        use: Callable[[Sequence[Example], Tensor], float],
+        use: Callable[[Sequence[Example], Tensor], Tensor],
     ) -> tuple[float, Logprobs]:
         plans = [micro_batches(hand, self._budget) for hand in deal(examples, self._world.size)]
         batches = plans[self._world.rank]
         if self.backend.policy.in_lockstep:
             # ZeRO hangs unless all workers make as many passes, and cannot step without one.
             batches += [[]] * (max(1, *map(len, plans)) - len(batches))
-        loss, values = 0.0, []
+        images = (image for batch in batches for e in batch for image in e.prompt.images)
+        self.backend.policy.codec.family.pixels.prefetch(images)
+        shares, found = [], []
         for batch in batches:
             logprobs = forward(as_trees(batch) or self._filler, self._decoding)
-            loss += use(batch, logprobs)
-            values += logprobs.tolist() if batch else []
+            shares.append(use(batch, logprobs))
+            found += [logprobs.detach()] if batch else []
+        # Read only now, so that the host prepares each pass while the GPU runs the one before.
+        loss = sum((share.item() for share in shares), 0.0)
+        values = [value for logprobs in found for value in logprobs.tolist()]
         losses, parts = zip(*self._world.gather((loss, values)), strict=True)
         everyones = torch.tensor([value for part in parts for value in part])
         by_example = everyones.split([len(example.ids) for example in examples])

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from common.models.devices import to_device
+
 MAX_IMPORTANCE_WEIGHT = 2.0
 MAX_LOG_RATIO = 20.0
 
@@ -25,4 +27,4 @@ def share_of_mean(token_losses: Tensor, lengths: Sequence[int], sequences_in_upd
     The denominator is the whole update's, so the parts add up alike however it is split.
     """
     weights = torch.cat([torch.full((n,), 1 / (n * sequences_in_update)) for n in lengths])
-    return (token_losses * weights.to(token_losses.device)).sum()
+    return (token_losses * to_device(weights, token_losses.device)).sum()

@@ -1,8 +1,10 @@
 """What comes before RL: trying every question, and making the model that RL starts from."""
 
+from dataclasses import replace
+
 import torch
 
-from common.config.schema import Config
+from common.config.schema import Config, LoraConfig
 from common.data.datasets import Dataset
 from common.data.screening import screen
 from common.models.codec import Codec
@@ -36,7 +38,8 @@ def _make_start(source: str, codec: Codec, config: Config, folder: RunFolder) ->
     """On one worker, so that every backend starts RL from the same weights."""
 
     def make() -> None:
-        policy = load_policy(source, codec, config.model)
+        # The warm start trains the model itself, also where RL will train an adapter.
+        policy = load_policy(source, codec, replace(config.model, lora=LoraConfig(0, None)))
         if config.train.warm_start.steps:
             warm_start(policy, config)
         export_model(folder.start, policy, ALONE, {"step": 0})

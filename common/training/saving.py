@@ -4,12 +4,13 @@ import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+import torch
 from safetensors import SafetensorError
 
 from common.errors import UserError
 from common.models.loading import save_policy
 from common.models.policy import Policy
-from common.models.weights import plain_weights
+from common.models.weights import exact_weights
 from common.parallel.world import World
 from common.tracking.files import aside_of, move_into_place
 from common.tracking.formats import MODEL_NOTE, write_versioned
@@ -47,14 +48,17 @@ def save_folder(path: Path, world: World, write: Writer, seal: Writer) -> None:
         raise
 
 
-def model_writer(policy: Policy, world: World) -> Writer:
+def model_writer(policy: Policy, world: World, dtype: str = "float32") -> Writer:
     """Gathers now, with every worker, so that a write that fails cannot leave one waiting."""
-    weights = {name: weight.cpu() for name, weight in plain_weights(policy) if world.is_main}
+    stored = getattr(torch, dtype)
+    weights = {name: w.to("cpu", stored) for name, w in exact_weights(policy) if world.is_main}
     return lambda folder: save_policy(policy, weights, folder) if world.is_main else None
 
 
-def export_model(path: Path, policy: Policy, world: World, note: Mapping[str, object]) -> None:
-    write = model_writer(policy, world)
+def export_model(
+    path: Path, policy: Policy, world: World, note: Mapping[str, object], dtype: str = "float32"
+) -> None:
+    write = model_writer(policy, world, dtype)
     save_folder(path, world, write, lambda folder: write_model_note(folder, policy, note))
 
 

@@ -1,2 +1,2 @@
 name: transformers
-batch_tokens: 16384
+batch_tokens: ${unless_fitted:16384}

@@ -8,11 +8,11 @@ model:
 rollout:
   questions: 2
   # This group also serves any model.name, whose evaluation must not be cut this short.
-  max_new_tokens: ${if_equal:${task.name},train,96,1024}
+  max_new_tokens: ${if_equal:${task.name},train,96,${if_equal:${task.name},plan,96,1024}}
 
 train:
   steps: ${if_equal:${train.epochs},null,3,null}
-  micro_batch_tokens: 1024
+  micro_batch_tokens: ${unless_fitted:1024}
   eval_questions: 12
   warm_start:
     # A model that the user names, such as a run's final/, is taken as it is.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from common.config.sections.base import Section, Text
 from common.config.sections.dataset import BenchmarkName
@@ -24,7 +24,7 @@ _INPUTS = {
 class TaskConfig(Section):
     """Each task's file in conf/task/ lists the keys that it reads."""
 
-    name: Literal["train", "eval", "score", "check", "probe", "audit", "report"]
+    name: Literal["train", "eval", "score", "check", "probe", "audit", "report", "plan"]
     # check
     against: dict[Literal["file", BenchmarkName], Text | None] = field(default_factory=dict)
     # eval
@@ -40,6 +40,10 @@ class TaskConfig(Section):
     # report
     baseline: Text | None = None
     metric: Text | None = None
+    # plan
+    gpu_gb: PositiveFloat | None = None
+    nodes: PositiveInt = 1
+    images: NonNegativeInt = 1
 
 
 def input_problems(task: str, paths: Sequence[Path]) -> Iterator[str]:
