@@ -21,6 +21,8 @@ def find_problems(config: Config) -> Iterator[str]:
         # It may be asked on a machine that has neither the extras nor the data.
         yield from _parallel_problems(config.parallel, trains=True)
         yield from _model_problems(config.model.name, takes_adapter=False)
+        if config.task.nodes > 1 and config.parallel.name == "single":
+            yield f"task.nodes={config.task.nodes} needs parallel=zero2 or parallel=zero3."
     if task in ("train", "score"):
         yield from reward_problems(config.reward)
     if task in ("train", "eval", "probe"):
@@ -30,7 +32,7 @@ def find_problems(config: Config) -> Iterator[str]:
         yield from _model_problems(config.model.name, takes_adapter=task in ("eval", "probe"))
         yield from dataset_problems(config.dataset)
         yield from against_problems(config.task.against)
-    reinforces = task in ("train", "plan") and not config.algorithm.supervised
+    reinforces = config.task.trains and not config.algorithm.supervised
     if task == "probe" or reinforces:
         yield from _sampling_problems(config)
     if reinforces:

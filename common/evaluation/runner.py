@@ -19,13 +19,13 @@ from common.models.codec import Codec
 from common.models.loading import load_codec, quieten_libraries
 from common.parallel.signals import deferring_signals
 from common.parallel.world import World
+from common.planning.fitting import fit_to_gpu
+from common.planning.workload import MOST_AT_A_TIME
 from common.sampling.sampler import Engine
 from common.tracking.console import progress, say, say_from_handler, warn
 from common.tracking.files import write_text
 from common.tracking.run_folder import RunFolder
 
-# For each worker. It bounds the images that are in memory, and the work that a kill loses.
-MOST_AT_A_TIME = 256
 MANY_CUT_OFF = 0.05
 STOPPING = "Finishing this batch of questions, then stopping. Ctrl-C again stops at once."
 
@@ -44,6 +44,7 @@ def conduct(
         done = world.on_main(lambda: keep_whole_questions(log, questions, counts))
         _announce(config, questions, done, codec, world)
         if done < len(questions):
+            config = fit_to_gpu(config, source, questions, world)
             engine = start_engine(config, source, codec, questions, world)
             _ask(study, questions, done, _batch_size(config), codec, engine, log, world)
     world.on_main(lambda: _conclude(study, config, len(dataset.skipped), folder))

@@ -77,7 +77,7 @@ class TreeLayout:
 
 
 class PackLayout:
-    """Its indices are worked out on the host, where a mask on the GPU would have to be read back."""
+    """Its indices are worked out on the host: a mask on the GPU would have to be read back."""
 
     def __init__(self, trees: Sequence[TreeLayout]) -> None:
         self.trees = trees

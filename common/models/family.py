@@ -59,7 +59,8 @@ class Family(ABC):
     def speed_up(self, model: Any, fused: bool) -> None:  # noqa: B027
         """Changes how the vision tower computes, and not what. `fused` allows compiled kernels."""
 
-    def load_config(self, source: str) -> Any:
+    @classmethod
+    def load_config(cls, source: str) -> Any:
         return AutoConfig.from_pretrained(source)
 
     def user_turn(self, text: str, images: int) -> object:

@@ -17,7 +17,8 @@ class InternVL(Family):
         # The grid follows an image's shape and not its size, so a small one could get twelve.
         images.max_patches = max(1, max_pixels // (images.size.height * images.size.width))
 
-    def load_config(self, source: str) -> Any:
+    @classmethod
+    def load_config(cls, source: str) -> Any:
         config = super().load_config(source)
         # Converted models say this only of their language model, and the outer default is True.
         # ZeRO-3 and vLLM would believe it, and put the embeddings in place of the head.

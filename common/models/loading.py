@@ -51,20 +51,25 @@ def model_source(name: str, seed: int) -> Iterator[str]:
         yield folder
 
 
+def family_of(source: str) -> type[Family]:
+    model_type = AutoConfig.from_pretrained(source).model_type
+    if model_type not in FAMILIES:
+        raise UserError(
+            f"model.name={source} is a {model_type} model. "
+            f"The supported types are {', '.join(FAMILIES)}."
+        )
+    return FAMILIES[model_type]
+
+
 def load_codec(source: str, config: ModelConfig, wording: PromptConfig) -> Codec:
-    with _naming_the_model(source):
-        model_type = AutoConfig.from_pretrained(source).model_type
-        if model_type not in FAMILIES:
-            raise UserError(
-                f"model.name={source} is a {model_type} model. "
-                f"The supported types are {', '.join(FAMILIES)}."
-            )
-        processor = FAMILIES[model_type].processor_class.from_pretrained(source)
+    with naming_the_model(source):
+        family_class = family_of(source)
+        processor = family_class.processor_class.from_pretrained(source)
     if not processor.chat_template:
         raise UserError(
             f"model.name={source} has no chat template. Use an instruction-tuned model."
         )
-    family = FAMILIES[model_type](processor, config.max_pixels)
+    family = family_class(processor, config.max_pixels)
     stop_ids = {family.tokenizer.eos_token_id}
     # The file is optional. Its stop tokens are the one thing that we take from it.
     with suppress(OSError):
@@ -85,7 +90,7 @@ def open_policy(source: str, codec: Codec, config: ModelConfig) -> Policy:
     """Its weights are still the files' own pages, which a machine's workers share."""
     family = codec.family
     stays_here = default_device().type == "cpu" and config.dtype == "float32"
-    with _naming_the_model(source):
+    with naming_the_model(source):
         settings = family.load_config(source)
         # "auto" then means the type that the files hold, whatever their config says.
         settings.dtype = None
@@ -170,7 +175,7 @@ def quieten_libraries() -> None:
 
 
 @contextmanager
-def _naming_the_model(source: str) -> Iterator[None]:
+def naming_the_model(source: str) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError, SafetensorError) as error:

@@ -45,6 +45,11 @@ class TaskConfig(Section):
     nodes: PositiveInt = 1
     images: NonNegativeInt = 1
 
+    @property
+    def trains(self) -> bool:
+        """A plan is that of a training run."""
+        return self.name in ("train", "plan")
+
 
 def input_problems(task: str, paths: Sequence[Path]) -> Iterator[str]:
     if task not in _INPUTS:
