@@ -12,7 +12,6 @@ from typing import Any, Protocol
 
 import torch
 from torch import Tensor
-from torch.nn.attention.bias import causal_lower_right
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
@@ -52,6 +51,10 @@ class TreeLayout:
     def attend(self, q_LHD: Tensor, k_LHD: Tensor, v_LHD: Tensor) -> Tensor:
         padded_GT, real = self._padding
         branches, longest = padded_GT.shape
+        if not q_LHD.is_cpu:
+            # With shared heads, a GPU would fall back to a kernel that writes out every score.
+            sharing = q_LHD.size(1) // k_LHD.size(1)
+            k_LHD, v_LHD = k_LHD.repeat_interleave(sharing, 1), v_LHD.repeat_interleave(sharing, 1)
 
         def trunk(tokens_LHD: Tensor) -> Tensor:
             return tokens_LHD[None, : self.trunk].transpose(1, 2)
@@ -68,7 +71,7 @@ class TreeLayout:
         from_trunk = scaled_dot_product_attention(
             trunk(q_LHD), trunk(k_LHD), trunk(v_LHD), is_causal=True, scale=1.0, enable_gqa=True
         )
-        causal = causal_lower_right(longest, self.trunk + longest)
+        causal = q_LHD.new_ones(longest, self.trunk + longest, dtype=torch.bool).tril_(self.trunk)
         from_branches = scaled_dot_product_attention(
             padded(q_LHD), visible(k_LHD), visible(v_LHD), causal, scale=1.0, enable_gqa=True
         )

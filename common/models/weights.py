@@ -15,8 +15,8 @@ def plain_weights(policy: Policy) -> Iterator[tuple[str, Tensor]]:
 
 
 def exact_weights(policy: Policy) -> Iterator[tuple[str, Tensor]]:
-    """The same in float32, with each trained weight as its master has it."""
-    return _merged(policy, lambda weight: policy.master_of(weight).float())
+    """The same, with each trained weight as its master has it, and merged in float32."""
+    return _merged(policy, policy.master_of)
 
 
 def _merged(policy: Policy, read: Callable[[nn.Parameter], Tensor]) -> Iterator[tuple[str, Tensor]]:
@@ -31,5 +31,5 @@ def _merged(policy: Policy, read: Callable[[nn.Parameter], Tensor]) -> Iterator[
             if layer:
                 down, up = (read(part["default"].weight) for part in (layer.lora_A, layer.lora_B))
                 # A new tensor: merging in place and undoing it would wear the base down.
-                whole = whole.addmm(up, down, alpha=layer.scaling["default"])
+                whole = whole.to(up.dtype).addmm(up, down, alpha=layer.scaling["default"])
         yield name.replace(".base_layer.", "."), whole

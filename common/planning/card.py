@@ -37,8 +37,11 @@ class Card:
     def usable_bytes(self) -> float:
         return min(self.gb * GB, self.total_bytes - UNCOUNTED_BYTES)
 
+    def room(self, memory: Memory) -> float:
+        return self.usable_bytes - memory.steady - FRAGMENTATION * memory.passing
+
     def holds(self, memory: Memory) -> bool:
-        return memory.steady + FRAGMENTATION * memory.passing <= self.usable_bytes
+        return self.room(memory) >= 0
 
 
 def card_found() -> Card | None:

@@ -26,6 +26,15 @@ class Holdings:
     on_host: float = 0.0
 
 
+def export_bytes(config: Config, weights: Weights) -> float:
+    """best/ is written while the sampler is awake, and one weight at a time is made whole."""
+    if not config.task.trains:
+        return 0
+    if config.parallel.name != "single":
+        return (BYTES[config.model.dtype] + FLOAT32) * weights.largest
+    return 2 * FLOAT32 * weights.largest_in_layers * bool(config.model.lora.rank)
+
+
 def holdings(config: Config, weights: Weights, workers: int) -> Holdings:
     size, stage = BYTES[config.model.dtype], config.parallel.name
     if not config.task.trains:

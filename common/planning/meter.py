@@ -43,16 +43,9 @@ def metered(reads_as: int | None = None) -> Iterator[Reading]:
         yield meter.reading
 
 
-def _attend_as_a_gpu_does(
-    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None, *_: Any, **__: Any
-) -> Tensor:
-    """`meta` would always write out the scores. A GPU does so only for shared heads in float32."""
-    if query.dtype == torch.float32 and query.size(1) != key.size(1):
-        attend = torch.ops.aten._scaled_dot_product_attention_math
-        attended: Tensor = attend(query, key, value, enable_gqa=True)[0]
-    else:
-        attended = torch.ops.aten._scaled_dot_product_flash_attention(query, key, value)[0]
-    return attended
+def _attend_as_a_gpu_does(query: Tensor, key: Tensor, value: Tensor, *_: Any, **__: Any) -> Any:
+    """`meta` would write out every score."""
+    return torch.ops.aten._scaled_dot_product_flash_attention(query, key, value)[0]
 
 
 class _Meter(TorchDispatchMode):
@@ -62,7 +55,7 @@ class _Meter(TorchDispatchMode):
         self._reads_as = reads_as
         self._live_bytes = 0
         self._results: dict[object, Any] = {}
-        self._bounds: dict[int, Tensor] = {}
+        self._bounds = weakref.WeakKeyDictionary[torch.UntypedStorage, Tensor]()
 
     def __torch_dispatch__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
@@ -112,9 +105,9 @@ class _Meter(TorchDispatchMode):
     def _count(self, name: str, args: Any, inputs: list[Tensor], outputs: list[Tensor]) -> None:
         if name == "_to_copy" and not inputs and args[0].dtype == torch.int32:
             # Attention's work depends on where its sequences end, and `meta` forgets that.
-            self._bounds[id(outputs[0].untyped_storage())] = args[0]
+            self._bounds[outputs[0].untyped_storage()] = args[0]
         if "empty" not in name:
-            bounds = [self._bounds.get(id(one.untyped_storage())) for one in inputs]
+            bounds = [self._bounds.get(one.untyped_storage()) for one in inputs]
             self.reading.operations += 1
             self.reading.floor_seconds += cost_of(name, args, inputs, outputs, bounds)
 

@@ -56,7 +56,9 @@ def host_bytes(config: Config, rehearsal: Rehearsal, workers: int) -> float:
     # An optimizer that is on the GPU passes through the host as it is saved.
     optimizer = offloaded or 2 * FLOAT32 * weights.trained / workers
     here = workers // config.task.nodes
-    return here * (WORKER_BYTES + of_images + optimizer) + FLOAT32 * weights.total
+    saves_whole = config.train.save_every and not config.model.lora.rank
+    gathered = (FLOAT32 if saves_whole else BYTES[config.train.export_dtype]) * weights.total
+    return here * (WORKER_BYTES + of_images + optimizer) + gathered
 
 
 def checkpoint_bytes(config: Config, weights: Weights) -> float:

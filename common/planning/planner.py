@@ -10,7 +10,7 @@ from common.config.keys import with_values
 from common.config.schema import Config
 from common.models.features import CACHE_BYTES
 from common.planning.card import GB, Card, Memory
-from common.planning.holdings import BYTES, FLOAT32, holdings
+from common.planning.holdings import BYTES, FLOAT32, export_bytes, holdings
 from common.planning.rehearsal import Rehearsal
 from common.planning.workload import (
     batch_shapes,
@@ -76,7 +76,8 @@ class Planner:
             config = self._first_that_fits(config, choices, lambda c: self._update(c, workers))
         needed = max((sampled_tokens(config, one) for one in samplings(config, workers)), default=0)
         if config.engine.name == "vllm":
-            free = self.card.usable_bytes - self._held(config, workers)
+            alone = with_values(config, {"engine.gpu_share": 0})
+            free = self.card.room(self._sampling(alone, workers))
             wanted = self._vllm_bytes(config, needed) / self.card.total_bytes
             share = min(max(config.engine.gpu_share, wanted), free / self.card.total_bytes)
             return _unless_set(config, {"engine.gpu_share": max(1, math.floor(100 * share)) / 100})
@@ -121,13 +122,14 @@ class Planner:
 
     def _sampling(self, config: Config, workers: int) -> Memory:
         rehearsal, held = self.rehearsal(config), self._held(config, workers)
+        export = export_bytes(config, rehearsal.weights)
         if config.engine.name == "vllm":
-            return Memory(held + config.engine.gpu_share * self.card.total_bytes, 0)
+            return Memory(held + config.engine.gpu_share * self.card.total_bytes, export)
         if config.task.trains and config.parallel.name == "zero3":
             held += BYTES[config.model.dtype] * rehearsal.weights.total
         tokens = config.engine.batch_tokens
         peaks = (rehearsal.sample(one, tokens).peak_bytes for one in samplings(config, workers))
-        return Memory(held, max(peaks, default=0))
+        return Memory(held, max([export, *peaks]))
 
     def _vllm_bytes(self, config: Config, cached_tokens: int) -> float:
         rehearsal, rollout = self.rehearsal(config), config.rollout

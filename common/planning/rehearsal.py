@@ -38,6 +38,7 @@ class Weights:
     largest: int
     language: int
     """Of the language model's layers, without any adapter."""
+    largest_in_layers: int
     head: int
 
     @property
@@ -62,7 +63,7 @@ class Rehearsal:
         codec = stand_in_codec(architecture, config.model)
         self.policy = policy = empty_policy(architecture, codec, config.model, META)
         layers = policy.model.get_decoder().layers
-        language = sum(weight.numel() for weight in layers.parameters())
+        in_layers = [weight.numel() for weight in layers.parameters()]
         if config.model.lora.rank:
             with META:
                 add_lora(policy, config.model.lora, config.seed)
@@ -71,7 +72,7 @@ class Rehearsal:
         sizes = [weight.numel() for weight in policy.parameters()]
         trained = sum(weight.numel() for weight in trained_weights(policy))
         head = policy.head.weight.numel()
-        self.weights = Weights(trained, sum(sizes) - trained, max(sizes), language, head)
+        self.weights = Weights(trained, sum(sizes) - trained, max(sizes), sum(in_layers), max(in_layers), head)
         self.prompt = _longest_prompt(codec.family, config.rollout.max_prompt_tokens, images)
         codec.family.pixels.prefetch(self.prompt.images)
         rollout = config.rollout

@@ -88,8 +88,8 @@ def _verdict(plan: Mapping[str, Any]) -> list[str]:
     refusal = f"It does not fit {plan['card_gb']:.0f} GB{why}."
     if not plan["ways_to_fit"]:
         return [
-            f"{refusal} Nor does it with LoRA, an offloaded optimizer or eight GPUs. Take a smaller "
-            "model, or lower rollout.max_new_tokens and rollout.max_prompt_tokens."
+            f"{refusal} Nor does it with LoRA, an offloaded optimizer or eight GPUs. Take a "
+            "smaller model, or lower rollout.max_new_tokens and rollout.max_prompt_tokens."
         ]
     ways = [f"  {' '.join(way)}" for way in plan["ways_to_fit"]]
     return [f"{refusal} It would with {'this' if len(ways) == 1 else 'any one of these'}:", *ways]

@@ -51,7 +51,7 @@ def save_folder(path: Path, world: World, write: Writer, seal: Writer) -> None:
 def model_writer(policy: Policy, world: World, dtype: str = "float32") -> Writer:
     """Gathers now, with every worker, so that a write that fails cannot leave one waiting."""
     stored = getattr(torch, dtype)
-    weights = {name: w.to("cpu", stored) for name, w in exact_weights(policy) if world.is_main}
+    weights = {name: w.cpu().to(stored) for name, w in exact_weights(policy) if world.is_main}
     return lambda folder: save_policy(policy, weights, folder) if world.is_main else None
 
 
