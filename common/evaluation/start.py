@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from functools import partial
 
 from common.config.schema import Config
-from common.data.datasets import load_for_task
+from common.data.fetching import load_on_workers
 from common.data.question import digest_questions
 from common.evaluation.study import Study
 from common.parallel.workers import as_worker
@@ -30,7 +30,7 @@ def run_study(study: Study, config: Config) -> None:
 
 def _study_in(world: World, study: Study, config: Config) -> None:
     with ExitStack() as held:
-        dataset = load_for_task(config)
+        dataset = load_on_workers(config, world)
         folder = world.on_main(lambda: held.enter_context(open_run_folder(config)))
         world.on_main(lambda: hold_to_inputs(folder, config, digest_questions(dataset.questions)))
         if world.is_main:

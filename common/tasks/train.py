@@ -6,7 +6,8 @@ from functools import partial
 
 from common.config.rewards import build_reward
 from common.config.schema import Config
-from common.data.datasets import Dataset, load_for_task
+from common.data.datasets import Dataset
+from common.data.fetching import load_on_workers
 from common.data.question import digest_questions
 from common.parallel.world import ALONE, World, joined_world
 from common.rewards.total import Reward
@@ -38,8 +39,8 @@ def run(config: Config) -> None:
         launch(partial(_train_as_worker, config), config.parallel.workers)
 
 
-def _load_inputs(config: Config) -> tuple[Dataset, Reward]:
-    dataset = load_for_task(config)
+def _load_inputs(config: Config, world: World = ALONE) -> tuple[Dataset, Reward]:
+    dataset = load_on_workers(config, world)
     return dataset, build_reward(config.reward, dataset.train)
 
 
@@ -51,7 +52,7 @@ def _train_as_worker(config: Config) -> None:
 
 
 def train_in(world: World, config: Config) -> None:
-    dataset, reward = _load_inputs(config)
+    dataset, reward = _load_inputs(config, world)
     with ExitStack() as held:
         folder = world.on_main(lambda: held.enter_context(open_run_folder(config)))
         world.on_main(lambda: hold_to_inputs(folder, config, digest_questions(dataset.questions)))
