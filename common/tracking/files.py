@@ -17,7 +17,7 @@ from common.errors import UserError
 def write_bytes(path: Path, content: bytes) -> None:
     aside = aside_of(path)
     aside.write_bytes(content)
-    _flush(aside)
+    flush_file(aside)
     aside.replace(path)
 
 
@@ -51,7 +51,7 @@ def move_into_place(path: Path) -> None:
     aside, old = aside_of(path), path.with_name(f".{path.name}.old")
     for file in aside.rglob("*"):
         if file.is_file():
-            _flush(file)
+            flush_file(file)
     if path.exists():
         shutil.rmtree(old, ignore_errors=True)
         path.rename(old)
@@ -71,8 +71,10 @@ def digest_file(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def digest_files(folder: Path) -> dict[str, str]:
-    files = sorted(path for path in folder.iterdir() if path.is_file())
+def digest_files(folder: Path, names: Iterable[str] | None = None) -> dict[str, str]:
+    if names is None:
+        names = (path.name for path in folder.iterdir() if path.is_file())
+    files = sorted(folder / name for name in names)
     with ThreadPoolExecutor() as pool:
         return dict(zip((file.name for file in files), pool.map(digest_file, files), strict=True))
 
@@ -90,6 +92,6 @@ def needing_room() -> Iterator[None]:
         ) from error
 
 
-def _flush(path: Path) -> None:
+def flush_file(path: Path) -> None:
     with path.open("r+b") as file:
         os.fsync(file.fileno())

@@ -2,17 +2,19 @@
 
 import shutil
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 
-from safetensors.torch import load_file, save_file
+from safetensors.torch import save_file
 
-from common.errors import UserError
 from common.models.lora import adapter_weights
 from common.parallel.world import World
-from common.tracking.console import warn
-from common.tracking.files import digest_files
+from common.tracking.console import say, warn
+from common.tracking.files import flush_file
 from common.tracking.formats import ADAPTER_FILE, DamagedFile, read_versioned, write_versioned
 from common.training.backend import Backend, optimizer_state, restore_optimizer
+from common.training.digests import digest_together
+from common.training.resharding import read_share
 from common.training.saving import model_writer, save_folder, write_model_note
 
 STATE_FILE = "checkpoint.json"
@@ -33,6 +35,8 @@ class Progress:
 class Checkpoint:
     folder: Path
     progress: Progress
+    workers: int | None = None
+    """How many saved it. None stands for as many as this run has."""
 
 
 @dataclass(frozen=True)
@@ -46,35 +50,51 @@ class Checkpoints:
         policy, world = backend.policy, self.world
         adapter = adapter_weights(policy) if self.adapter_only else None
         write_model = None if adapter else model_writer(policy, world)
+        digests: dict[str, str] = {}
 
         def write(folder: Path) -> None:
-            save_file(optimizer_state(backend), self._optimizer_file(folder))
+            own_file = folder / optimizer_files(world.size)[world.rank]
+            save_file(optimizer_state(backend), own_file)
+            # The main worker's flush need not reach another node's cache.
+            flush_file(own_file)
             if write_model:
                 write_model(folder)
             elif adapter and world.is_main:
                 save_file(adapter, folder / ADAPTER_FILE)
+            if world.is_main:
+                write_model_note(folder, policy, {"step": progress.step})
+
+        def survey(folder: Path) -> None:
+            digests.update(digest_together(folder, optimizer_files(world.size), world))
 
         def seal(folder: Path) -> None:
-            write_model_note(folder, policy, {"step": progress.step})
-            state = {
-                "workers": world.size,
-                "progress": asdict(progress),
-                "files": digest_files(folder),
-            }
+            state = {"workers": world.size, "progress": asdict(progress), "files": digests}
             write_versioned(folder / STATE_FILE, state)
 
-        save_folder(self.folder / f"step_{progress.step:06d}", world, write, seal)
+        save_folder(self.folder / f"step_{progress.step:06d}", world, write, seal, survey)
         # Only now, so that a save that fails leaves the last one.
         world.on_main(self._prune)
 
     def newest_whole(self) -> Checkpoint | None:
-        return self.world.on_main(self._find_newest_whole)
+        self.world.on_main(self._remove_unfinished)
+        for folder in reversed(self.world.on_main(self._oldest_first)):
+            try:
+                checkpoint = self._verify(folder)
+            except DamagedFile as damage:
+                self.world.on_main(partial(self._set_aside, folder, damage))
+            else:
+                self.world.on_main(self._prune)
+                return checkpoint
+        return None
 
     def restore_optimizer(self, backend: Backend, checkpoint: Checkpoint) -> None:
-        restore_optimizer(backend, load_file(self._optimizer_file(checkpoint.folder)))
-
-    def _optimizer_file(self, folder: Path) -> Path:
-        return folder / f"optimizer_{self.world.rank}.safetensors"
+        workers = checkpoint.workers or self.world.size
+        if workers != self.world.size:
+            say(f"Its optimizer is divided anew, from {workers} shards into {self.world.size}.")
+        files = [checkpoint.folder / name for name in optimizer_files(workers)]
+        self.world.together(
+            lambda: restore_optimizer(backend, read_share(files, backend, self.world))
+        )
 
     def _oldest_first(self) -> list[Path]:
         return sorted(self.folder.glob("step_*"), key=lambda path: (len(path.name), path.name))
@@ -83,34 +103,31 @@ class Checkpoints:
         for old in self._oldest_first()[: -self.keep]:
             shutil.rmtree(old)
 
-    def _find_newest_whole(self) -> Checkpoint | None:
+    def _remove_unfinished(self) -> None:
         for unfinished in self.folder.glob(".step_*"):
             shutil.rmtree(unfinished)
-        for folder in reversed(self._oldest_first()):
-            try:
-                checkpoint = self._verify(folder)
-            except DamagedFile as damage:
-                aside = self.folder / f"damaged_{folder.name}"
-                shutil.rmtree(aside, ignore_errors=True)
-                folder.rename(aside)
-                warn(f"{damage} It is now {aside.name}/, and its steps will be taken again.")
-            else:
-                self._prune()
-                return checkpoint
-        return None
+
+    def _set_aside(self, folder: Path, damage: DamagedFile) -> None:
+        aside = self.folder / f"damaged_{folder.name}"
+        shutil.rmtree(aside, ignore_errors=True)
+        folder.rename(aside)
+        warn(f"{damage} It is now {aside.name}/, and its steps will be taken again.")
 
     def _verify(self, folder: Path) -> Checkpoint:
-        state, found = read_versioned(folder / STATE_FILE), digest_files(folder)
+        """Every worker comes to the same verdict."""
+        state = self.world.on_main(lambda: read_versioned(folder / STATE_FILE))
         try:
             workers, progress = state["workers"], Progress(**state["progress"])
-            changed = [name for name, digest in state["files"].items() if found.get(name) != digest]
-        except (KeyError, TypeError) as error:
+            saved, own_files = dict(state["files"]), optimizer_files(workers)
+        except (KeyError, TypeError, ValueError) as error:
             raise DamagedFile(f"{folder / STATE_FILE} is damaged: {error!r}.") from error
-        if changed:
+        if set(own_files) != {name for name in saved if name.startswith("optimizer_")}:
+            raise DamagedFile(f"{folder / STATE_FILE} is damaged: `workers` is wrong.")
+        found = digest_together(folder, own_files, self.world)
+        if changed := [name for name, digest in saved.items() if found.get(name) != digest]:
             raise DamagedFile(f"{folder} is damaged: {changed[0]} is not as it was saved.")
-        if workers != self.world.size:
-            raise UserError(
-                f"{folder} has the optimizer in {workers} shards, and this run has "
-                f"{self.world.size} workers. Use {workers} workers, or choose another output_dir."
-            )
-        return Checkpoint(folder, progress)
+        return Checkpoint(folder, progress, workers)
+
+
+def optimizer_files(workers: int) -> list[str]:
+    return [f"optimizer_{rank}.safetensors" for rank in range(workers)]

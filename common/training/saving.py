@@ -17,8 +17,13 @@ from common.tracking.formats import MODEL_NOTE, write_versioned
 Writer = Callable[[Path], None]
 
 
-def save_folder(path: Path, world: World, write: Writer, seal: Writer) -> None:
-    """Every worker calls `write` on an empty folder, and then the main one calls `seal`."""
+def save_folder(
+    path: Path, world: World, write: Writer, seal: Writer, survey: Writer | None = None
+) -> None:
+    """Every worker calls `write` on an empty folder, and then the main one calls `seal`.
+
+    In between, all call `survey`, which may talk to the others and must fail on all or on none.
+    """
     aside = aside_of(path)
 
     def prepare(folder: Path) -> None:
@@ -40,6 +45,8 @@ def save_folder(path: Path, world: World, write: Writer, seal: Writer) -> None:
     try:
         world.on_main(lambda: attempt(prepare))
         world.together(lambda: attempt(write))
+        if survey:
+            survey(aside)
         world.on_main(lambda: attempt(seal))
         world.on_main(lambda: attempt(lambda _: move_into_place(path)))
     except UserError:
