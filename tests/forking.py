@@ -1,6 +1,8 @@
 """Gloo workers that are forked from a test's own program, which thus pays for the imports once."""
 
+import gc
 import os
+from importlib import import_module
 
 from torch.multiprocessing import start_processes
 
@@ -8,16 +10,25 @@ from common.models.loading import quieten_libraries
 from common.parallel.workers import as_worker
 from tests.processes import free_port
 
+IMPORTED_LATE = (
+    "common.reporting.run_report",
+    "common.training.assembly",
+    "deepspeed.runtime.zero.muon.muon_optimizer",
+    "peft",
+    "transformers.models.qwen2_5_vl.modeling_qwen2_5_vl",
+    "transformers.models.qwen2_5_vl.processing_qwen2_5_vl",
+    "transformers.tokenization_mistral_common",
+)
+
 
 def on_workers(count, work):
     """Calls `work(world)` in each. Not from pytest's process, whose threads a fork would lose."""
     quieten_libraries()
-    import deepspeed  # noqa: F401
-    import peft  # noqa: F401
+    for module in IMPORTED_LATE:
+        import_module(module)
 
-    import common.reporting.run_report
-    import common.training.assembly  # noqa: F401
-
+    # DeepSpeed collects garbage again and again, and would go through every module each time.
+    gc.freeze()
     start_processes(_join, (count, free_port(), work), count, start_method="fork")
 
 
