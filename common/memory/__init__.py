@@ -1,0 +1,1 @@
+"""Measuring memory, and running out of it."""
