@@ -10,6 +10,13 @@ from dataclasses import dataclass
 
 from common.errors import Stopped
 
+_FAILURE_CHECKS: list[Callable[[], bool]] = []
+
+
+def note_failure_check(has_failed: Callable[[], bool]) -> None:
+    """A launcher also sends SIGTERM once a worker has failed, and then nothing will be saved."""
+    _FAILURE_CHECKS.append(has_failed)
+
 
 @dataclass
 class StopRequest:
@@ -24,7 +31,8 @@ def deferring_signals(on_first: Callable[[], object]) -> Iterator[StopRequest]:
     def note(number: int, frame: object) -> None:
         if not request.signal_number:
             request.signal_number = number
-            on_first()
+            if not any(has_failed() for has_failed in _FAILURE_CHECKS):
+                on_first()
         elif number == signal.SIGINT:
             raise KeyboardInterrupt
 

@@ -1,5 +1,6 @@
 """The files of `output_dir`, and the rules that keep one run from overwriting another."""
 
+import json
 import os
 import re
 import shutil
@@ -97,6 +98,10 @@ class RunFolder:
             os.fsync(file.fileno())
         if self.after_step:
             self.after_step()
+
+    def amend_last_step(self, metrics: Mapping[str, float]) -> None:
+        *earlier, last = self.metrics_file.read_text("utf-8").splitlines(keepends=True)
+        write_text(self.metrics_file, "".join([*earlier, json_line(json.loads(last) | metrics)]))
 
     def rewind(self, step: int) -> None:
         """Forget the steps after this one, which are about to be taken again."""

@@ -30,7 +30,7 @@ class Learner:
     ) -> None:
         self.backend = backend
         self._decoding = decoding
-        self._budget = micro_batch_tokens
+        self.micro_batch_tokens = micro_batch_tokens
         self._world = world
         self._bad_updates = 0
         letter = backend.policy.codec.encode("A")
@@ -75,7 +75,8 @@ class Learner:
         examples: Sequence[Example],
         use: Callable[[Sequence[Example], Tensor], float],
     ) -> tuple[float, Logprobs]:
-        plans = [micro_batches(hand, self._budget) for hand in deal(examples, self._world.size)]
+        hands = deal(examples, self._world.size)
+        plans = [micro_batches(hand, self.micro_batch_tokens) for hand in hands]
         batches = plans[self._world.rank]
         if self.backend.policy.in_lockstep:
             # ZeRO hangs unless all workers make as many passes, and cannot step without one.
