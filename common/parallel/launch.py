@@ -19,7 +19,8 @@ from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
 from torch.distributed.launcher.api import LaunchConfig, elastic_launch
 
 from common.errors import Stopped, UserError
-from common.parallel.signals import deferring_signals, die_with_parent
+from common.memory.shortage import memory_for
+from common.parallel.signals import deferring_signals, die_with_parent, note_failure_check
 
 
 def launch(work: Callable[[], None], workers: int | None) -> None:
@@ -70,12 +71,14 @@ def _run_worker(work: Callable[[], None], scratch: Path) -> Stopped | None:
     # Ctrl-C reaches every process of the terminal, and the launcher passes it on as SIGTERM.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     die_with_parent()
+    note_failure_check(lambda: any(scratch.glob("error_*")))
     if "lo" in dict(socket.if_nameindex()).values():
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
     if "OMP_NUM_THREADS" not in os.environ:
         torch.set_num_threads(max(1, torch.get_num_threads() // int(os.environ["WORLD_SIZE"])))
     try:
-        work()
+        with memory_for("loading"):
+            work()
     except Stopped as stopped:
         return stopped
     except Exception as error:

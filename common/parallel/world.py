@@ -2,19 +2,24 @@
 
 import gc
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, TypeVar
 
 from common.errors import UserError
+from common.memory.shortage import OutOfMemory, drop_frames, memory_for
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # Workers wait here for the slowest rollout or a warm start. A dead one is noticed without it.
 PATIENCE = timedelta(hours=6)
+# A worker that has run out of memory waits this long for others that may be stuck without it.
+SECONDS_TO_MEET = 30.0
+LAST_WORDS = "faithful_rl/out_of_memory"
 
 
 @dataclass(frozen=True)
@@ -37,32 +42,83 @@ class World:
         torch.distributed.all_gather_object(gathered, item, self.group)
         return gathered
 
+    def share(self, items: Sequence[Item]) -> Sequence[Item]:
+        return items[self.rank :: self.size]
+
     def divide(
         self, items: Sequence[Item], work: Callable[[Sequence[Item]], Sequence[Result]]
     ) -> list[Result]:
         """Each worker does its share of the items, and gets everyone's results in their order."""
-        share = items[self.rank :: self.size]
+        share = self.share(items)
         parts = self.together(lambda: work(share) if share else [])
         return [parts[number % self.size][number // self.size] for number in range(len(items))]
 
     def together(self, work: Callable[[], Result]) -> list[Result]:
-        """Each worker's result. If one meets a `UserError`, they all raise it."""
+        """Each worker's result. If one meets a `UserError` or runs out of memory, all raise it.
+
+        The work must hold no collective, or the others could not come to hear of it.
+        """
         outcome: Result | UserError
         try:
-            outcome = work()
+            with memory_for(None):
+                outcome = work()
+        except OutOfMemory as shortage:
+            drop_frames(shortage)
+            outcome = shortage
         except UserError as error:
             if self.size == 1:
                 raise
             outcome = error
-        results = []
-        for gathered in self.gather(outcome):
-            if isinstance(gathered, UserError):
-                raise gathered
-            results.append(gathered)
-        return results
+        return _unless_failed(self.gather(outcome))
+
+    def in_concert(self, work: Callable[[], object]) -> None:
+        """For work with collectives that end before it goes on.
+
+        All raise a worker's shortage of memory, unless it has left them waiting in one.
+        """
+        import torch
+
+        # Each thread has its own current device.
+        gpu = torch.cuda.current_device() if torch.cuda.is_initialized() else None
+        outcomes: list[OutOfMemory | None] = []
+
+        def meet(outcome: OutOfMemory | None) -> None:
+            # NCCL's collectives return at once, and an unanswered one shows only here.
+            if gpu is not None:
+                torch.cuda.synchronize(gpu)
+            outcomes.extend(self.gather(outcome))
+
+        def try_to_meet(shortage: OutOfMemory) -> None:
+            with suppress(RuntimeError):
+                meet(shortage)
+
+        try:
+            with memory_for(None):
+                work()
+        except OutOfMemory as shortage:
+            drop_frames(shortage)
+            meeting = threading.Thread(target=try_to_meet, args=(shortage,), daemon=True)
+            meeting.start()
+            meeting.join(SECONDS_TO_MEET)
+            if not outcomes:
+                raise
+        else:
+            meet(None)
+        _unless_failed(outcomes)
 
     def on_main(self, work: Callable[[], Result]) -> Result:
         return self.together(lambda: [work()] if self.is_main else [])[0][0]
+
+
+def _unless_failed(outcomes: Sequence[Result | UserError]) -> list[Result]:
+    results = []
+    for outcome in outcomes:
+        if isinstance(outcome, OutOfMemory):
+            outcome.is_shared = True
+        if isinstance(outcome, UserError):
+            raise outcome
+        results.append(outcome)
+    return results
 
 
 ALONE = World()
@@ -72,6 +128,23 @@ _KEPT: list[object] = []
 def keep_until_parting(resource: object) -> None:
     """Holds it until no worker has anything more to tell the others."""
     _KEPT.append(resource)
+
+
+@contextmanager
+def _passing_on_shortage(store: Any) -> Iterator[None]:
+    """Workers whose collective fails because another ran out of memory end with its message."""
+    try:
+        with memory_for(None):
+            yield
+    except OutOfMemory as shortage:
+        with suppress(RuntimeError):
+            store.set(LAST_WORDS, str(shortage).encode(errors="replace"))
+        raise
+    except RuntimeError:
+        with suppress(RuntimeError):
+            if store.check([LAST_WORDS]):
+                raise UserError(store.get(LAST_WORDS).decode()) from None
+        raise
 
 
 @contextmanager
@@ -85,7 +158,8 @@ def joined_world() -> Iterator[World]:
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
     torch.distributed.init_process_group("nccl" if on_gpu else "gloo")
     group: Any = torch.distributed.new_group(backend="gloo", timeout=PATIENCE)
-    yield World(torch.distributed.get_rank(), torch.distributed.get_world_size(), group)
+    with _passing_on_shortage(group.get_group_store()):
+        yield World(torch.distributed.get_rank(), torch.distributed.get_world_size(), group)
     # Not after an error: the others would then fail before this worker has reported its own.
     torch.distributed.barrier(group)
     _KEPT.clear()
