@@ -2,14 +2,17 @@
 
 import io
 import math
+import threading
 import warnings
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import IO
 
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 ImageSource = Path | bytes | Image.Image | Callable[[], Image.Image]
+"""A function makes a new image each time, and may be called from any thread."""
 
 # Qwen's processor refuses more than 200, and rounding its sides to patches can double the ratio.
 MAX_ASPECT_RATIO = 50
@@ -43,7 +46,7 @@ def open_image(file: Path | IO[bytes]) -> Image.Image:
         raise FileNotFoundError("there is no such file")
     limit = f"the limit of {MAX_FILE_PIXELS // 10**6} million pixels"
     try:
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+        with _without_size_warning():
             image = Image.open(file, formats=FORMATS)
     except Image.DecompressionBombError:
         raise ValueError(f"it is far above {limit}. Scale it down") from None
@@ -53,6 +56,13 @@ def open_image(file: Path | IO[bytes]) -> Image.Image:
         image.close()
         raise ValueError(f"it is {image.width} by {image.height}, above {limit}. Scale it down")
     return image
+
+
+def _without_size_warning() -> AbstractContextManager[object]:
+    # The filters are the whole process's. Other threads load only images that have been tried.
+    if threading.current_thread() is not threading.main_thread():
+        return nullcontext()
+    return warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning)
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:

@@ -1,11 +1,15 @@
 """Turns questions and text into a model's token ids, and back. It needs no weights."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from PIL.Image import Image
+
 from common.config.schema import PromptConfig
-from common.data.images import IMAGE_ERRORS, load_image
+from common.data.images import IMAGE_ERRORS, ImageSource, load_image
+from common.data.prefetch import Prefetcher
 from common.data.question import Question, render_question
 from common.models.prompt import Prompt, TokenIds
 
@@ -27,6 +31,13 @@ class Codec:
         self._control_tokens = [
             token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special
         ]
+        self._images = Prefetcher(self._load_image)
+
+    def reading_ahead(
+        self, batches: Iterable[Sequence[Question]]
+    ) -> AbstractContextManager[Iterable[Sequence[Question]]]:
+        """The same batches. While one is in use, the next one's images are loaded for `prompt`."""
+        return self._images.ahead(batches) if self.family.sees_images else nullcontext(batches)
 
     def prompt(self, question: Question) -> Prompt:
         text = render_question(question, self.wording.instruction_for(question.options))
@@ -34,7 +45,7 @@ class Codec:
         images = []
         for source in question.images if self.family.sees_images else ():
             try:
-                images.append(load_image(source, self.family.max_pixels))
+                images.append(self._images.image(source))
             except IMAGE_ERRORS as error:
                 name = source if isinstance(source, Path) else len(images) + 1
                 raise UnusableQuestion(f"image {name} cannot be read: {error}") from error
@@ -59,6 +70,9 @@ class Codec:
         """Only a closing stop token is left out, so that rewards see any other control token."""
         shown = ids[:-1] if ids and ids[-1] in self.stop_ids else ids
         return str(self.tokenizer.decode(list(shown), clean_up_tokenization_spaces=False))
+
+    def _load_image(self, source: ImageSource) -> Image:
+        return load_image(source, self.family.max_pixels)
 
     def _check_is_plain(self, text: str) -> None:
         for token in self._control_tokens:
