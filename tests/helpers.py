@@ -137,4 +137,5 @@ def read_summary(folder):
 
 def untimed(run):
     lines = read_jsonl(run / "metrics.jsonl")
-    return [{k: v for k, v in line.items() if not k.startswith("time/")} for line in lines]
+    measured = "time/", "tokens_per_second", "memory/"
+    return [{k: v for k, v in line.items() if not k.startswith(measured)} for line in lines]

@@ -49,6 +49,8 @@ def write_run_report(folder: Path, output_dir: Path | None = None) -> Path:
         charts=draw_curves([before, *metrics], config.reward.weights) if metrics else [],
         most_points=MOST_POINTS,
         phases=_phase_seconds(metrics),
+        speeds=list(series(metrics, "tokens_per_second").values()),
+        peaks=list(series(metrics, "memory/peak_gb").values()),
         rollouts=choose_rollouts(folder),
     )
     page = (output_dir or folder) / "report.html"

@@ -6,23 +6,35 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from statistics import fmean
 
+from common.memory.usage import Peak, wait_for_gpu
 from common.rewards.total import Verdict
 from common.sampling.rollout import Group
 
+PEAK_MEMORY = "memory/peak_gb"
+
 
 class Stopwatch:
+    """Kernels run behind the host, so each reading waits for those that have been launched."""
+
     def __init__(self) -> None:
+        wait_for_gpu()
         self._started = time.perf_counter()
         self._phases: dict[str, float] = {}
+        self._peak_bytes = 0
 
     @contextmanager
     def phase(self, name: str) -> Iterator[None]:
-        started = time.perf_counter()
+        started, peak = time.perf_counter(), Peak()
         yield
+        wait_for_gpu()
+        self._peak_bytes = max(self._peak_bytes, peak.read())
         self._phases[f"time/{name}"] = time.perf_counter() - started
 
-    def metrics(self) -> dict[str, float]:
-        return {"time/step": time.perf_counter() - self._started, **self._phases}
+    def metrics(self, tokens: int | None = None) -> dict[str, float]:
+        """`tokens` are those of the step's responses, on all workers."""
+        seconds = time.perf_counter() - self._started
+        speed = {} if tokens is None else {"tokens_per_second": tokens / seconds}
+        return {"time/step": seconds, **self._phases, **speed, PEAK_MEMORY: self._peak_bytes / 1e9}
 
 
 def reward_metrics(verdicts: Sequence[Verdict]) -> dict[str, float]:
