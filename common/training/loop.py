@@ -3,21 +3,24 @@
 import math
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from common.config.schema import TrainConfig
 from common.data.question import Question
-from common.errors import Stopped
+from common.errors import Stopped, UserError
+from common.memory.shortage import OutOfMemory, drop_frames, memory_for
 from common.parallel.signals import deferring_signals
 from common.parallel.world import World
 from common.tracking.console import progress as progress_bar
 from common.tracking.console import say, say_from_handler, show_samples, warn
 from common.tracking.formats import MODEL_NOTE, read_versioned
+from common.tracking.metrics import PEAK_MEMORY
 from common.tracking.run_folder import RunFolder
 from common.tracking.thumbnails import illustrate
 from common.training.backend import Backend
 from common.training.checkpoints import Checkpoints, Progress
+from common.training.rescue import describe_fate, release_memory
 from common.training.saving import export_model
 from common.training.schedule import Schedule, questions_of_step
 from common.training.steps import Step, StepResult
@@ -42,13 +45,31 @@ class Loop:
     progress: Progress
     started: float
     """The clock's reading at which the run would have begun, had it never been interrupted."""
+    _saved_step: int = field(default=0, init=False)
+    _logged_step: int = field(default=0, init=False)
 
     def run(self) -> dict[str, object]:
         """Trains to the last step, and returns the summary."""
+        self._saved_step = self._logged_step = self.progress.step
+        try:
+            # Steps and validation name their own phases.
+            with memory_for("saving"):
+                return self._run()
+        except OutOfMemory as error:
+            drop_frames(shortage := error)
+        hindrance = self._rescue(shortage)
+        fate = describe_fate(self._logged_step, self._saved_step, hindrance)
+        shortage.outcome = f"{shortage.outcome} {fate}".strip()
+        raise shortage
+
+    def _run(self) -> dict[str, object]:
         progress = self.progress
         self.world.on_main(lambda: self.folder.rewind(progress.step))
         if progress.step == 0 and self.validator.questions:
             progress.before = self._validate()
+        elif self.validator.questions and not progress.after:
+            owed = _as_metrics(self._validate())
+            self.world.on_main(lambda: self.folder.amend_last_step(owed))
         self._train()
         export_model(self.folder.final, self.backend.policy, self.world, {"step": progress.step})
         best = self._best()
@@ -69,38 +90,83 @@ class Loop:
 
     def _train(self) -> None:
         done, steps = self.progress.step, self.schedule.steps
+        numbers = range(done + 1, steps + 1)
         with (
             deferring_signals(lambda: say_from_handler(STOPPING)) as stop,
             progress_bar("training", steps, done) as bar,
+            self.backend.policy.codec.reading_ahead(map(self._questions_of, numbers)) as batches,
         ):
-            for step in range(done + 1, steps + 1):
-                metrics = self._advance(step)
+            for step, asked in zip(numbers, batches, strict=True):
+                metrics = self._advance(step, asked)
                 shown = {
                     name: metrics[key] for name, key in SHOWN_METRICS.items() if key in metrics
                 }
                 bar.set_postfix(shown, refresh=False)
                 bar.update()
                 if is_saved := self._is_due(step, self.config.save_every):
-                    self.checkpoints.save(self.backend, self._timed())
+                    self._save()
                 # A signal reaches the workers at different moments, and they must stop as one.
                 if signal_number := max(self.world.gather(stop.signal_number)):
                     if not is_saved:
-                        self.checkpoints.save(self.backend, self._timed())
+                        self._save()
                     message = f"Saved and stopped after step {step}. The same command goes on."
                     raise Stopped(message, signal_number)
 
-    def _advance(self, step: int) -> dict[str, float]:
+    def _questions_of(self, step: int) -> list[Question]:
         schedule = self.schedule
         size, per_step = len(self.questions), schedule.questions_per_step
-        asked = [self.questions[n] for n in questions_of_step(step, size, per_step, schedule.seed)]
-        result = self.take_step(step, asked, schedule.updates(step, len(asked)))
+        return [self.questions[n] for n in questions_of_step(step, size, per_step, schedule.seed)]
+
+    def _advance(self, step: int, asked: Sequence[Question]) -> dict[str, float]:
+        result = self.take_step(step, asked, self.schedule.updates(step, len(asked)))
         self.progress.step = step
         self._show(step, result)
-        metrics = result.metrics
+        metrics, shortage = dict(result.metrics), result.survived
+        if PEAK_MEMORY in metrics:
+            metrics[PEAK_MEMORY] = max(self.world.gather(metrics[PEAK_MEMORY]))
         if self.validator.questions and self._is_due(step, self.config.eval_every):
-            metrics = metrics | {f"eval/{name}": x for name, x in self._validate().items()}
+            try:
+                metrics |= _as_metrics(self._validate())
+            except OutOfMemory as error:
+                if not self._can_save_after(error):
+                    raise
+                drop_frames(error)
+                shortage = shortage or error
+                # A checkpoint without these figures tells the next start to validate first.
+                self.progress.after = {}
+                # W&B keeps a step's first values, so it gets this line once that is whole.
+                self.folder.after_step = None
         self.world.on_main(lambda: self._log(metrics, result.rollouts, asked))
+        self._logged_step = step
+        if shortage:
+            raise shortage
         return metrics
+
+    def _save(self) -> None:
+        self.checkpoints.save(self.backend, self._timed())
+        self._saved_step = self.progress.step
+
+    def _can_save_after(self, shortage: OutOfMemory) -> bool:
+        """A checkpoint takes all the workers, and none can be called out of a collective."""
+        return shortage.is_shared or not self.backend.policy.in_lockstep
+
+    def _rescue(self, shortage: OutOfMemory) -> str:
+        """Saves the finished steps, or returns why that cannot be done."""
+        if self._saved_step == self._logged_step:
+            return ""
+        if not self._can_save_after(shortage):
+            return "ZeRO's workers were in the middle of an exchange"
+        if shortage.is_mid_step or self._logged_step != self.progress.step:
+            return "the weights hold a part of the next step"
+        try:
+            with deferring_signals(lambda: None), memory_for("saving"):
+                release_memory(self.validator.engine, self.backend)
+                self._save()
+        except OutOfMemory:
+            return "saving ran out of memory too"
+        except UserError as error:
+            return f"saving failed too ({error})"
+        return ""
 
     def _log(
         self,
@@ -111,6 +177,7 @@ class Loop:
         rollouts = illustrate(rollouts, asked, self.folder.path)
         self.folder.log_step(self.progress.step, metrics, rollouts)
 
+    @memory_for("validation")
     def _validate(self) -> dict[str, float]:
         (figures, checked), step = self.validator(), self.progress.step
         self.progress.after, accuracy = figures, figures["accuracy"]
@@ -142,3 +209,7 @@ class Loop:
     def _timed(self) -> Progress:
         self.progress.seconds = time.monotonic() - self.started
         return self.progress
+
+
+def _as_metrics(figures: Mapping[str, float]) -> dict[str, float]:
+    return {f"eval/{name}": value for name, value in figures.items()}

@@ -11,6 +11,7 @@ from common.errors import UserError
 from common.sampling.rollout import Group
 from common.tracking.console import warn
 from common.training.advantages import kl_estimate, token_advantages
+from common.training.attempt import Attempt
 from common.training.backend import Forward
 from common.training.batching import Example
 from common.training.learner import Learner, Logprobs
@@ -34,8 +35,13 @@ class Reinforcer:
         self._max_gap = max_gap
 
     def learn(
-        self, groups: Sequence[Group], scores_QG: Tensor, updates: Sequence[Update]
+        self,
+        groups: Sequence[Group],
+        scores_QG: Tensor,
+        updates: Sequence[Update],
+        attempt: Attempt | None = None,
     ) -> dict[str, float]:
+        attempt = attempt or Attempt()
         learner, policy = self._learner, self._learner.backend.forward
         by_group = [[Example(g.prompt, response.ids) for response in g.responses] for g in groups]
         examples = [example for of_group in by_group for example in of_group]
@@ -62,11 +68,11 @@ class Reinforcer:
         for update in updates:
             members = [example for number in update.questions for example in by_group[number]]
             trained = [example for example in members if example in advantages]
-            loss, current = learner.accumulate(trained, token_losses, len(members))
+            loss, current = attempt.accumulate(learner, trained, token_losses, len(members))
             if gap is None:
                 gap = self._check_gap(old or current, sampled)
             losses.append(loss)
-            norms.append(learner.step(update.rate))
+            norms.append(attempt.step(learner, update.rate))
         return {
             "loss": fmean(losses),
             "grad_norm": fmean(norms),

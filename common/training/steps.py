@@ -8,6 +8,7 @@ import torch
 
 from common.config.schema import Config
 from common.data.question import Question
+from common.memory.shortage import OutOfMemory, memory_for
 from common.models.codec import Codec
 from common.models.prompt import Decoding, Prompt
 from common.parallel.world import World
@@ -18,16 +19,19 @@ from common.sampling.sampler import Engine
 from common.seeding import derive_seed
 from common.tracking.metrics import Stopwatch, rollout_metrics, rollout_records
 from common.training.advantages import sequence_scores
+from common.training.attempt import Attempt
 from common.training.learner import Learner
 from common.training.reinforce import Reinforcer
 from common.training.schedule import Update
-from common.training.supervised import imitate
+from common.training.supervised import demonstration_ids, imitate
 
 
 @dataclass(frozen=True)
 class StepResult:
     metrics: dict[str, float]
     rollouts: list[dict[str, object]] = field(default_factory=list)
+    survived: OutOfMemory | None = None
+    """The step was finished in spite of this, only so that it can be saved."""
 
 
 class Step(Protocol):
@@ -52,25 +56,28 @@ class RLStep:
     ) -> StepResult:
         seed = derive_seed(self.config.seed, step)
         context = StepContext(step, self.steps, seed, self.engine, self.decoding)
-        watch = Stopwatch()
-        with watch.phase("sync"):
-            self.engine.wake()
-        with watch.phase("rollout"):
+        watch, attempt = Stopwatch(), Attempt()
+        with memory_for("sampling"), watch.phase("sync"):
+            self.world.in_concert(self.engine.wake)
+        with memory_for("sampling"), watch.phase("rollout"):
             asked = [(question, self.codec.prompt(question)) for question in questions]
             responses = self.world.divide(asked, lambda share: self._respond(share, context))
             groups = [Group(*pair, given) for pair, given in zip(asked, responses, strict=True)]
-        with watch.phase("reward"):
+        with memory_for("computing rewards"), watch.phase("reward"):
             verdicts = self.world.divide(groups, lambda share: self.reward.judge(share, context))
-        with watch.phase("update"):
-            self.engine.sleep()
-            rewards = [[verdict.reward for verdict in of_group] for of_group in verdicts]
-            rewards_QG = torch.tensor(rewards, dtype=torch.float64)
-            scores_QG = sequence_scores(rewards_QG, self.config.algorithm.baseline)
-            learned = self.reinforcer.learn(groups, scores_QG, updates)
-        return StepResult(
-            learned | rollout_metrics(groups, verdicts) | watch.metrics(),
-            rollout_records(groups, verdicts, scores_QG.tolist()),
-        )
+        with attempt.watched():
+            with watch.phase("update"):
+                self.engine.sleep()
+                rewards = [[verdict.reward for verdict in of_group] for of_group in verdicts]
+                rewards_QG = torch.tensor(rewards, dtype=torch.float64)
+                scores_QG = sequence_scores(rewards_QG, self.config.algorithm.baseline)
+                learned = self.reinforcer.learn(groups, scores_QG, updates, attempt)
+            tokens = sum(len(response.ids) for group in groups for response in group.responses)
+            return StepResult(
+                learned | rollout_metrics(groups, verdicts) | watch.metrics(tokens),
+                rollout_records(groups, verdicts, scores_QG.tolist()),
+                attempt.survived,
+            )
 
     def _respond(
         self, asked: Sequence[tuple[Question, Prompt]], context: StepContext
@@ -90,8 +97,10 @@ class SupervisedStep:
     def __call__(
         self, step: int, questions: Sequence[Question], updates: Sequence[Update]
     ) -> StepResult:
-        watch = Stopwatch()
-        with watch.phase("update"):
-            self.engine.sleep()
-            learned = imitate(self.learner, questions, updates)
-        return StepResult(learned | watch.metrics())
+        watch, attempt, codec = Stopwatch(), Attempt(), self.learner.backend.policy.codec
+        with attempt.watched():
+            with watch.phase("update"):
+                self.engine.sleep()
+                learned = imitate(self.learner, questions, updates, attempt)
+            tokens = sum(len(demonstration_ids(codec, question)) for question in questions)
+            return StepResult(learned | watch.metrics(tokens), survived=attempt.survived)

@@ -28,7 +28,7 @@ class Validator:
 
     def __call__(self) -> tuple[dict[str, float], list[dict[str, object]]]:
         """The figures, and a record of each response whose reasoning was checked."""
-        self.engine.wake()
+        self.world.in_concert(self.engine.wake)
         # Graded where it was sampled, so that every worker has the same figures.
         graded = self.world.divide(self.questions, self._grade)
         responses = [response for response, _ in graded]
@@ -48,9 +48,14 @@ class Validator:
 
     def _grade(self, questions: Sequence[Question]) -> list[tuple[Response, bool]]:
         graded = []
-        with progress("validation", len(questions), transient=True) as bar:
-            for start in range(0, len(questions), QUESTIONS_AT_A_TIME):
-                part = questions[start : start + QUESTIONS_AT_A_TIME]
+        starts = range(0, len(questions), QUESTIONS_AT_A_TIME)
+        with (
+            self.codec.reading_ahead(
+                questions[n : n + QUESTIONS_AT_A_TIME] for n in starts
+            ) as parts,
+            progress("validation", len(questions), transient=True) as bar,
+        ):
+            for part in parts:
                 graded += answer_greedily(part, self.codec, self.engine, self.max_new_tokens)
                 bar.update(len(part))
         return graded

@@ -4,6 +4,7 @@ from common.config.schema import Config
 from common.data.question import Question
 from common.data.shapes import shapes_question
 from common.lab.careless import sometimes_careless
+from common.memory.shortage import memory_for
 from common.models.policy import Policy
 from common.models.prompt import Decoding
 from common.seeding import seeded_rng
@@ -20,7 +21,7 @@ def warm_start(policy: Policy, config: Config) -> None:
     backend = SingleBackend(policy, config.train.max_grad_norm)
     learner = Learner(backend, Decoding(max_new_tokens=0), config.train.micro_batch_tokens)
     schedule = Schedule(settings.steps, settings.lr, size, size, config.start_seed)
-    with progress("warm start", settings.steps) as bar:
+    with memory_for("the warm start"), progress("warm start", settings.steps) as bar:
         for step in range(1, settings.steps + 1):
             questions = lessons(config, range(step * size, (step + 1) * size))
             metrics = imitate(learner, questions, schedule.updates(step, size))

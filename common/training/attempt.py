@@ -1,0 +1,63 @@
+"""A step's updates, seen through to the end where memory runs out between them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from common.memory.shortage import OutOfMemory, drop_frames, memory_for
+from common.memory.usage import free_unused
+from common.training.batching import Example, count_tokens
+from common.training.learner import Learner, Logprobs, TokenLosses
+
+
+class Attempt:
+    """Until a step's first update, the step before can be saved. After it, only this one can."""
+
+    def __init__(self) -> None:
+        self.survived: OutOfMemory | None = None
+        self._has_updated = False
+
+    @contextmanager
+    def watched(self) -> Iterator[None]:
+        try:
+            with memory_for("an update"):
+                yield
+        except OutOfMemory as shortage:
+            shortage.is_mid_step = self._has_updated
+            raise
+
+    def accumulate(
+        self, learner: Learner, examples: Sequence[Example], losses: TokenLosses, sequences: int
+    ) -> tuple[float, Logprobs]:
+        # ZeRO's other workers wait inside the pass, so it cannot begin again.
+        if not self._has_updated or learner.backend.policy.in_lockstep:
+            return learner.accumulate(examples, losses, sequences)
+        while True:
+            try:
+                with memory_for("an update"):
+                    return learner.accumulate(examples, losses, sequences)
+            except OutOfMemory as shortage:
+                drop_frames(shortage)
+                # First at the same size, which keeps the bits, since emptied caches may be enough.
+                if self.survived and not _halve_micro_batches(learner, examples):
+                    raise
+                self.survived = self.survived or shortage
+                self.survived.outcome = (
+                    f"The step was finished in micro-batches of {learner.micro_batch_tokens} "
+                    "tokens."
+                )
+            learner.backend.optimizer.zero_grad()
+            free_unused()
+
+    def step(self, learner: Learner, rate: float) -> float:
+        # Before the call, since an optimizer that fails may have changed some of the weights.
+        self._has_updated = True
+        return learner.step(rate)
+
+
+def _halve_micro_batches(learner: Learner, examples: Sequence[Example]) -> bool:
+    """False where every example has a pass to itself already."""
+    budget = min(learner.micro_batch_tokens, count_tokens(examples))
+    if all(count_tokens([example]) >= budget for example in examples):
+        return False
+    learner.micro_batch_tokens = budget // 2
+    return True
