@@ -15,6 +15,8 @@ from common.errors import Stopped
 from common.evaluation.journal import append_records, keep_whole_questions, read_records
 from common.evaluation.study import Study
 from common.evaluation.subject import start_engine, subject_source
+from common.memory.advice import needing_memory
+from common.memory.shortage import OutOfMemory, memory_for
 from common.models.codec import Codec
 from common.models.loading import load_codec, quieten_libraries
 from common.parallel.signals import deferring_signals
@@ -35,7 +37,7 @@ def conduct(
 ) -> None:
     quieten_libraries()
     log = folder.path / study.log_name
-    with subject_source(config) as source:
+    with needing_memory(config), subject_source(config) as source:
         codec = load_codec(source, config.model, config.prompt)
         world.on_main(lambda: folder.write_setup(config))
         dataset = screen(dataset, codec, config, folder.path, world)
@@ -66,12 +68,19 @@ def _ask(
     world: World,
 ) -> None:
     measure, size = partial(study.measure, codec=codec, sampler=engine), batch_size * world.size
+    starts = range(done, len(questions), size)
     with (
         deferring_signals(lambda: say_from_handler(STOPPING)) as stop,
         progress("questions", len(questions), done) as bar,
+        codec.reading_ahead(world.share(questions[n : n + size]) for n in starts) as shares,
     ):
-        for start in range(done, len(questions), size):
-            measured = world.divide(questions[start : start + size], measure)
+        for start, _ in zip(starts, shares, strict=True):
+            try:
+                with memory_for("sampling"):
+                    measured = world.divide(questions[start : start + size], measure)
+            except OutOfMemory as shortage:
+                shortage.outcome = f"Questions that are done and saved: {start}."
+                raise
             records = [record for of_question in measured for record in of_question]
             world.on_main(partial(append_records, log, records))
             bar.update(len(measured))

@@ -8,6 +8,7 @@ from common.config.rewards import build_reward
 from common.config.schema import Config
 from common.data.datasets import Dataset, load_for_task
 from common.data.question import digest_questions
+from common.memory.advice import needing_memory
 from common.parallel.world import ALONE, World, joined_world
 from common.rewards.total import Reward
 from common.tracking.console import mute, say, warn
@@ -53,6 +54,7 @@ def _train_as_worker(config: Config) -> None:
 def train_in(world: World, config: Config) -> None:
     dataset, reward = _load_inputs(config)
     with ExitStack() as held:
+        held.enter_context(needing_memory(config))
         folder = world.on_main(lambda: held.enter_context(open_run_folder(config)))
         world.on_main(lambda: hold_to_inputs(folder, config, digest_questions(dataset.questions)))
         if world.on_main(folder.summary_file.exists):

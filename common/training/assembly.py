@@ -6,6 +6,7 @@ from common.config.schema import Config
 from common.data.datasets import Dataset
 from common.data.question import digest_ids
 from common.errors import UserError
+from common.memory.advice import needing_memory
 from common.models.codec import Codec
 from common.models.loading import load_policy, quieten_libraries
 from common.models.lora import add_lora, load_adapter
@@ -38,39 +39,40 @@ def train(
     checkpoints = Checkpoints(folder.checkpoints, keep, world, adapter_only=uses_lora)
     checkpoint = checkpoints.newest_whole()
     dataset, codec, start = prepare(config, dataset, folder, world)
-    progress = Progress(digest_ids(dataset.questions))
-    if checkpoint and checkpoint.progress.questions != progress.questions:
-        raise UserError(
-            f"The usable questions have changed since {checkpoint.folder} was saved. Restore the "
-            "data to go on, or choose another output_dir."
-        )
-    backend = _build_backend(config, codec, start, checkpoint, world)
-    if checkpoint:
-        say(f"Resuming from {checkpoint.folder}.")
-        checkpoints.restore_optimizer(backend, checkpoint)
-    progress = checkpoint.progress if checkpoint else progress
-    engine = build_engine(config, backend.policy, dataset.train + dataset.validation)
-    schedule = _plan(config, len(dataset.train))
-    return Loop(
-        config=config.train,
-        questions=dataset.train,
-        schedule=schedule,
-        take_step=_build_step(config, backend, engine, reward, start, world, schedule.steps),
-        validator=Validator(
-            dataset.validation,
-            codec,
-            engine,
-            config.rollout.max_new_tokens,
-            world,
-            config.train.check_reasoning,
-        ),
-        backend=backend,
-        world=world,
-        folder=folder,
-        checkpoints=checkpoints,
-        progress=progress,
-        started=started - progress.seconds,
-    ).run()
+    with needing_memory(config):
+        progress = Progress(digest_ids(dataset.questions))
+        if checkpoint and checkpoint.progress.questions != progress.questions:
+            raise UserError(
+                f"The usable questions have changed since {checkpoint.folder} was saved. Restore "
+                "the data to go on, or choose another output_dir."
+            )
+        backend = _build_backend(config, codec, start, checkpoint, world)
+        if checkpoint:
+            say(f"Resuming from {checkpoint.folder}.")
+            checkpoints.restore_optimizer(backend, checkpoint)
+        progress = checkpoint.progress if checkpoint else progress
+        engine = build_engine(config, backend.policy, dataset.train + dataset.validation)
+        schedule = _plan(config, len(dataset.train))
+        return Loop(
+            config=config.train,
+            questions=dataset.train,
+            schedule=schedule,
+            take_step=_build_step(config, backend, engine, reward, start, world, schedule.steps),
+            validator=Validator(
+                dataset.validation,
+                codec,
+                engine,
+                config.rollout.max_new_tokens,
+                world,
+                config.train.check_reasoning,
+            ),
+            backend=backend,
+            world=world,
+            folder=folder,
+            checkpoints=checkpoints,
+            progress=progress,
+            started=started - progress.seconds,
+        ).run()
 
 
 def _plan(config: Config, questions: int) -> Schedule:
