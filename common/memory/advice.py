@@ -4,7 +4,6 @@ import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import reduce
 
 from common.config.schema import Config
 from common.memory.shortage import Kind, OutOfMemory, Phase, memory_for
@@ -106,7 +105,8 @@ def _smaller(config: Config, *keys: str) -> list[str]:
 
 
 def _setting(config: Config, key: str) -> str:
-    value = reduce(lambda section, name: getattr(section, name, None), key.split("."), config)
+    section, _, name = key.partition(".")
+    value = getattr(getattr(config, section), name, None)
     return key if value is None else f"{key} (now {value})"
 
 
