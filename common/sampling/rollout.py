@@ -17,7 +17,7 @@ class Response:
     answer: str | None
     ids: TokenIds = ()
     logprobs: tuple[float, ...] = ()
-    """The sampler's, one for each token."""
+    """The sampler's, one for each token, if they were asked for."""
     cut_off: bool = False
 
 
@@ -34,11 +34,12 @@ def roll_out(
     samples: int,
     decoding: Decoding,
     seed: int,
+    logprobs: bool = True,
 ) -> list[Group]:
-    requests = [
-        Request(prompt, [Start(derive_seed(seed, q.id, n, "rollout")) for n in range(samples)])
-        for q, prompt in asked
-    ]
+    def starts(question: Question) -> list[Start]:
+        return [Start(derive_seed(seed, question.id, n, "rollout")) for n in range(samples)]
+
+    requests = [Request(prompt, starts(question), logprobs) for question, prompt in asked]
     groups = []
     for (question, prompt), completions in zip(
         asked, sampler.sample(requests, decoding), strict=True
@@ -53,9 +54,14 @@ def roll_out(
 
 
 def answer_greedily(
-    questions: Sequence[Question], codec: Codec, sampler: Sampler, max_new_tokens: int
+    questions: Sequence[Question],
+    codec: Codec,
+    sampler: Sampler,
+    max_new_tokens: int,
+    logprobs: bool = True,
 ) -> list[tuple[Response, bool]]:
     """For validation and `task=eval`: each question's response, and whether it is right."""
     asked = [(question, codec.prompt(question)) for question in questions]
-    groups = roll_out(sampler, asked, 1, Decoding(max_new_tokens, greedy=True), seed=0)
+    decoding = Decoding(max_new_tokens, greedy=True)
+    groups = roll_out(sampler, asked, 1, decoding, seed=0, logprobs=logprobs)
     return [(g.responses[0], g.question.is_right(g.responses[0].answer)) for g in groups]

@@ -20,6 +20,8 @@ class Start:
 class Request:
     prompt: Prompt
     starts: Sequence[Start]
+    logprobs: bool = True
+    """False lets a sampler save their cost, and leave each completion's empty."""
 
 
 @dataclass(frozen=True)

@@ -1,22 +1,24 @@
 """Samples with a vLLM engine that lives in the worker's own process."""
 
-import os
-import tempfile
+import hashlib
 from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import torch
+from PIL.Image import Image
 
 from common.config.schema import Config
-from common.errors import UserError
-from common.models.loading import save_without_weights
 from common.models.policy import Policy
 from common.models.prompt import Decoding
 from common.models.weights import plain_weights
 from common.parallel.world import keep_until_parting
 from common.sampling.sampler import STOP_TEXT, Completion, Request, Start
+from common.sampling.torch_settings import cpu_threads
+from common.sampling.vllm_folder import model_folder
+from common.sampling.vllm_memory import running_out_as_torch_does
+from common.sampling.vllm_start import start_llm
 
 # Bounds the noisy images that are in memory at once.
 PROMPTS_AT_A_TIME = 256
@@ -29,9 +31,12 @@ class VllmSampler:
         self._on_gpu = policy.device.type == "cuda"
         # vLLM builds its model and processor from this folder, so it has our image settings. The
         # weights come from `wake` alone.
-        self._folder = tempfile.TemporaryDirectory(prefix="faithful-rl-vllm-")
-        save_without_weights(policy, Path(self._folder.name))
-        self._llm = _start_engine(self._folder.name, policy, config, max_images)
+        self._held = ExitStack()
+        folder = self._held.enter_context(model_folder(policy))
+        with cpu_threads(torch.get_num_threads()):
+            self._llm = start_llm(folder, policy, config, max_images)
+            # On a GPU vLLM chooses one thread. That suits its loop, and not an offloaded optimizer.
+            self._threads = torch.get_num_threads()
         if config.parallel.name != "single":
             # When it is garbage-collected, it destroys the workers' process groups.
             keep_until_parting(self._llm)
@@ -50,13 +55,9 @@ class VllmSampler:
     def wake(self) -> None:
         if self._awake:
             return
-        if self._on_gpu:
-            torch.cuda.empty_cache()
-            self._llm.wake_up(tags=["weights"])
+        self._take_memory("weights")
         self.sync()
-        if self._on_gpu:
-            torch.cuda.empty_cache()
-            self._llm.wake_up(tags=["kv_cache"])
+        self._take_memory("kv_cache")
         self._awake = True
 
     def sync(self) -> None:
@@ -71,13 +72,20 @@ class VllmSampler:
         while batch := list(islice(remaining, PROMPTS_AT_A_TIME)):
             # A request for each start: vLLM's own n gives child i the seed + i.
             inputs = [one for request in batch for one in self._inputs(request)]
-            settings = [self._settings(s, decoding) for request in batch for s in request.starts]
-            outputs = iter(self._llm.generate(inputs, settings, use_tqdm=False))
+            settings = [self._settings(s, decoding, r.logprobs) for r in batch for s in r.starts]
+            with cpu_threads(self._threads):
+                outputs = iter(self._llm.generate(inputs, settings, use_tqdm=False))
             completions += [
                 [_completion(next(outputs), request, start) for start in request.starts]
                 for request in batch
             ]
         return completions
+
+    def _take_memory(self, tag: str) -> None:
+        if self._on_gpu:
+            torch.cuda.empty_cache()
+            with running_out_as_torch_does():
+                self._llm.wake_up(tags=[tag])
 
     def _load_weights(self, model: Any) -> None:
         loaded = model.load_weights(plain_weights(self._policy))
@@ -88,10 +96,14 @@ class VllmSampler:
         images = list(request.prompt.images)
         # With bare placeholders, since vLLM would expand expanded ones again.
         ids = self._policy.codec.chat_ids(request.prompt.text, len(images))
-        media = {"multi_modal_data": {"image": images}} if images else {}
+        media: dict[str, object] = {}
+        if images:
+            media["multi_modal_data"] = {"image": images}
+            # Without these, vLLM would hash the pixels again for every start.
+            media["multi_modal_uuids"] = {"image": [_image_id(image) for image in images]}
         return [{"prompt_token_ids": [*ids, *start.prefix], **media} for start in request.starts]
 
-    def _settings(self, start: Start, decoding: Decoding) -> Any:
+    def _settings(self, start: Start, decoding: Decoding, logprobs: bool = True) -> Any:
         from vllm import SamplingParams
 
         return SamplingParams(
@@ -103,7 +115,9 @@ class VllmSampler:
             stop_token_ids=sorted(self._policy.codec.stop_ids),
             skip_special_tokens=False,
             logit_bias=dict.fromkeys(self._policy.banned_ids, BANNED) or None,
-            logprobs=0,
+            logprobs=0 if logprobs else None,
+            # No other request has this object, so vLLM need not copy its hundreds of biases.
+            skip_clone=True,
         )
 
 
@@ -112,53 +126,13 @@ def _completion(output: Any, request: Request, start: Start) -> Completion:
         raise RuntimeError("vLLM expanded a prompt to other tokens than the trainer's.")
     (result,) = output.outputs
     ids = tuple(result.token_ids)
-    logprobs = tuple(step[token].logprob for token, step in zip(ids, result.logprobs, strict=True))
+    steps = zip(ids, result.logprobs, strict=True) if request.logprobs else ()
+    logprobs = tuple(step[token].logprob for token, step in steps)
     return Completion(ids, logprobs, cut_off=result.finish_reason == "length")
 
 
-def _start_engine(folder: str, policy: Policy, config: Config, max_images: int) -> Any:
-    in_group = config.parallel.name != "single"
-    # vLLM reads these while it is imported. In our process, a sync can hand it tensors directly.
-    os.environ["VLLM_ENABLE_V1_MULTIPROCESSING"] = "0"
-    os.environ.setdefault("VLLM_NO_USAGE_STATS", "1")
-    os.environ.setdefault("VLLM_LOGGING_LEVEL", "ERROR")
-    os.environ.setdefault("VLLM_CPU_OMP_THREADS_BIND", "nobind")
-    if not in_group:
-        os.environ.setdefault("VLLM_HOST_IP", "127.0.0.1")
-        os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
-    from vllm import LLM
-    from vllm.platforms import current_platform
-
-    if policy.device.type == "cpu" and not current_platform.is_cpu():
-        raise UserError(
-            "engine=vllm needs a GPU, or the CPU kernels that `make setup` builds in a checkout. "
-            "Use engine=transformers."
-        )
-    length = min(
-        config.rollout.max_prompt_tokens + config.rollout.max_new_tokens,
-        policy.model.config.get_text_config().max_position_embeddings,
-    )
-    options: dict[str, Any] = {}
-    if policy.device.type == "cuda":
-        options.update(enable_sleep_mode=True, gpu_memory_utilization=config.engine.gpu_share)
-    else:
-        tokens = max(config.engine.batch_tokens, 2 * length)
-        cache_bytes = tokens * policy.cache_bytes_per_token()
-        options.update(
-            enforce_eager=True, skip_mm_profiling=True, kv_cache_memory_bytes=cache_bytes
-        )
-    if policy.codec.family.sees_images:
-        options.update(limit_mm_per_prompt={"image": max(1, max_images), "video": 0})
-    if in_group:
-        options.update(distributed_executor_backend="external_launcher")
-    return LLM(
-        folder,
-        load_format="dummy",
-        dtype=config.model.dtype,
-        max_model_len=length,
-        generation_config="vllm",
-        logprobs_mode="processed_logprobs",
-        enable_prefix_caching=True,
-        seed=0,
-        **options,
-    )
+def _image_id(image: Image) -> str:
+    """From the pixels, since vLLM's caches take two images with one id for the same."""
+    digest = hashlib.sha256(repr([image.mode, image.size]).encode())
+    digest.update(image.tobytes())
+    return digest.hexdigest()

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.usefixtures("vllm_installed")
 
 
 @pytest.mark.parametrize("family", BUILDERS)
-def test_t2_t3_t9_t10_t13_vllm_follows_the_trainer(tmp_path, family):
+def test_t2_t3_t9_t10_t13_t36_t38_vllm_follows_the_trainer(tmp_path, family):
     source = save_family(family, tmp_path / "model")
     run_to_end(tmp_path, sys.executable, vllm_checks.__file__, "check_engine", source)
 
@@ -23,7 +23,7 @@ def test_the_gap_rises_when_the_sync_is_left_out(tmp_path, warm_tiny):
     print(run_to_end(tmp_path, sys.executable, vllm_checks.__file__, check, warm_tiny))
 
 
-def test_the_workers_group_outlives_the_engine(tmp_path, tiny_folder):
+def test_t37_the_workers_threads_and_group_outlive_the_engine(tmp_path, tiny_folder):
     check = vllm_checks.__file__, "check_group_outlives_engine", tiny_folder
     assert "Traceback" not in run_to_end(tmp_path, *torchrun(1, free_port()), *check)
 

@@ -1,20 +1,27 @@
 """Checks on real vLLM. Each runs in a process of its own, since vLLM changes global state."""
 
 import gc
+import os
 import sys
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 import torch
 
 from common.config.load import compose_config
+from common.errors import UserError
 from common.models.packing import Tree
 from common.models.prompt import Decoding
 from common.parallel.world import joined_world
-from common.sampling import vllm_engine
+from common.sampling import vllm_engine, vllm_start
 from common.sampling.sampler import Request, Start
 from common.sampling.transformers_engine import TransformersSampler
+from common.sampling.vllm_folder import model_folder
+from common.sampling.vllm_memory import naming_the_share, sleeping_bytes
+from common.sampling.vllm_start import engine_options, set_environment
 from scs.perturbation import draw_view
 from tests.families import INTERNVL_PIXELS
 from tests.helpers import QUICK, policy_from, question, run_here, untimed
@@ -39,6 +46,7 @@ def check_engine(source):
     config = compose_config(["model=tiny", "engine=vllm", *settings])
     engine = vllm_engine.VllmSampler(policy, config, max_images=2)
     engine.wake()
+    check_start(engine, policy)
     sizes = [[(112, 56)], [], [(56, 56), (112, 112)]]
     prompts = [policy.codec.prompt(question(sizes=of_one)) for of_one in sizes]
 
@@ -60,12 +68,82 @@ def check_engine(source):
         != sample(engine, prompt, seed=1).ids
     )
 
+    check_without_logprobs(engine, prompt)
+
     if prompt.images:
+        check_image_work(engine, prompts[2])
         check_noisy_views(engine, policy, prompt)
         with pytest.raises(RuntimeError, match="other tokens than the trainer's"):
             sample(engine, replace(prompt, ids=prompt.ids[1:]))
     check_sync(engine, policy, prompt)
     check_ends(engine, policy, prompt)
+    check_gpu_options(engine, policy, config)
+
+
+def check_start(engine, policy):
+    """T38."""
+    from vllm import envs
+
+    with model_folder(policy) as folder:
+        assert engine._llm.model_config.model == str(folder)
+    assert not envs.VLLM_USE_FLASHINFER_SAMPLER
+
+
+def check_without_logprobs(engine, prompt):
+    starts = [Start(0), Start(1, (40, 41))]
+    with mock.patch.object(engine._llm, "generate", wraps=engine._llm.generate) as generate:
+        full, bare = engine.sample(
+            [Request(prompt, starts), Request(prompt, starts, logprobs=False)], DECODING
+        )
+    assert [settings.logprobs for settings in generate.call_args.args[1]] == [0, 0, None, None]
+    assert all(done.logprobs for done in full)
+    assert bare == [replace(done, logprobs=()) for done in full]
+
+
+def spy(owner, name):
+    return mock.patch.object(owner, name, autospec=True, side_effect=getattr(owner, name))
+
+
+def check_image_work(engine, clean):
+    """A group's images are hashed once, by us, and processed once."""
+    from vllm.multimodal.hasher import MultiModalHasher
+
+    view, processor = draw_view(clean, 9).render(), engine._llm.renderer.get_mm_processor()
+    with (
+        spy(vllm_engine, "_image_id") as ours,
+        mock.patch.object(MultiModalHasher, "hash_kwargs", side_effect=AssertionError),
+        spy(type(processor), "_call_hf_processor") as processed,
+    ):
+        engine.sample([Request(view, [Start(seed) for seed in range(4)])], DECODING)
+    assert (ours.call_count, processed.call_count) == (len(view.images), 1)
+
+
+def check_gpu_options(engine, policy, config):
+    """T36, as far as a CPU can follow, and the words of vLLM's refusals."""
+    from vllm import EngineArgs
+    from vllm.platforms import current_platform
+    from vllm.v1.core.kv_cache_planning import _check_enough_kv_cache_memory
+    from vllm.v1.worker.gpu.sample.logit_bias import MAX_NUM_LOGIT_BIAS_TOKENS
+    from vllm.v1.worker.utils import request_memory
+
+    assert vllm_start.MOST_BANNED == MAX_NUM_LOGIT_BIAS_TOKENS
+    options = engine_options(policy, config, 2, on_gpu=True)
+    arguments = EngineArgs(model=engine._llm.model_config.model, **options)
+    # Left at None, it would turn itself on where there is a GPU.
+    assert arguments.enable_extensible_kv_cache is False
+    with mock.patch.object(type(current_platform), "is_sleep_mode_available", lambda _: True):
+        built = arguments.create_engine_config()
+    assert built.model_config.enable_sleep_mode
+
+    def card(free):
+        return SimpleNamespace(free_memory=free, total_memory=100, device_="cuda:0")
+
+    assert request_memory(card(free=50), built.cache_config) == 50
+    with pytest.raises(UserError, match="less memory free"), naming_the_share(0.5):
+        request_memory(card(free=49), built.cache_config)
+    for room in 0, 1:
+        with pytest.raises(UserError, match="does not hold"), naming_the_share(0.5):
+            _check_enough_kv_cache_memory(room, lambda: 2, 9, lambda _: 0, hint="")
 
 
 def check_noisy_views(engine, policy, clean):
@@ -75,6 +153,12 @@ def check_noisy_views(engine, policy, clean):
         done = sample(engine, view)
         for other in views:
             assert (gap(policy, other, done) < 1e-5) == (other is view)
+    # Sleep on a GPU empties the caches of processed images like this.
+    engine._llm.reset_mm_cache()
+    engine.sync()
+    requests = [Request(view, [Start(0), Start(1)]) for view in reversed(views)]
+    for request, group in zip(requests, engine.sample(requests, DECODING), strict=True):
+        assert max(gap(policy, request.prompt, done) for done in group) < 1e-5
 
 
 def check_sync(engine, policy, prompt):
@@ -127,15 +211,47 @@ def check_gap_rises_without_sync(source):
     gaps = [line["sampler/logprob_gap"] for line in untimed(run)]
     print("gaps", gaps)
     assert max(gaps[:2]) < TOLERANCE and min(gaps[2:]) > 0.01
+    assert not torch.backends.cuda.cudnn_sdp_enabled()  # T39
 
 
 def check_group_outlives_engine(source):
     """Under torchrun."""
     config = compose_config(["model=tiny", "engine=vllm", "parallel=zero2"])
     with joined_world():
-        vllm_engine.VllmSampler(policy_from(source), config, 1).wake()
+        check_threads(policy_from(source), config)
         gc.collect()
         assert torch.distributed.is_initialized()
+
+
+def check_threads(policy, config):
+    """T37. The CPU's worker is made to lower the threads as the GPU's does."""
+    del os.environ["OMP_NUM_THREADS"]
+    set_environment(in_group=True)
+    from vllm.utils.torch_utils import set_torch_threads_for_runtime
+
+    start, set_threads, seen = vllm_engine.start_llm, torch.set_num_threads, []
+
+    def start_as_on_a_gpu(*arguments):
+        llm = start(*arguments)
+        with mock.patch.object(torch, "set_num_threads", set_threads):
+            set_torch_threads_for_runtime()
+        return llm
+
+    set_threads(2)
+    with mock.patch.object(vllm_engine, "start_llm", start_as_on_a_gpu):
+        engine = vllm_engine.VllmSampler(policy, config, 1)
+    assert torch.get_num_threads() == 2
+    engine.wake()
+    generate = engine._llm.generate
+
+    def counting(*arguments, **options):
+        seen.append(torch.get_num_threads())
+        return generate(*arguments, **options)
+
+    engine._llm.generate = counting
+    sample(engine, policy.codec.prompt(question()))
+    del engine._llm.generate
+    assert (seen, torch.get_num_threads()) == ([1], 2)
 
 
 def check_sleep(source):
@@ -149,6 +265,35 @@ def check_sleep(source):
         free, total = torch.cuda.mem_get_info()
         engine.sleep()
         assert torch.cuda.mem_get_info()[0] - free > config.engine.gpu_share * total / 2
+
+
+def check_beside_the_trainer(source):
+    """On a GPU only: T36 and T37, and T9 and T13 across a real sleep."""
+    del os.environ["OMP_NUM_THREADS"]
+    torch.set_num_threads(2)
+    policy = policy_from(source)
+    engine = vllm_engine.VllmSampler(policy, compose_config(["model=tiny", "engine=vllm"]), 1)
+    assert torch.get_num_threads() == 2
+    total, clean = torch.cuda.mem_get_info()[1], policy.codec.prompt(question())
+    views = [clean, *(draw_view(clean, seed).render() for seed in (0, 1))]
+    for _ in range(2):
+        assert sleeping_bytes() > total / 4 > torch.cuda.memory_allocated() - sleeping_bytes() > 0
+        held = torch.empty(int(0.7 * total), dtype=torch.uint8, device="cuda")
+        del held
+        engine.wake()
+        assert sleeping_bytes() == 0
+        for view in views:
+            done = sample(engine, view)
+            assert min(views, key=lambda other: gap(policy, other, done)) is view
+            assert gap(policy, view, done) < 0.02
+        engine.sleep()
+        with torch.no_grad():
+            for weight in policy.parameters():
+                weight += 0.05 * torch.randn_like(weight)
+    held = torch.empty(int(0.7 * total), dtype=torch.uint8, device="cuda")
+    with pytest.raises(torch.OutOfMemoryError, match="gpu_share"):
+        engine.wake()
+    del held
 
 
 if __name__ == "__main__":

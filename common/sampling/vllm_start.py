@@ -1,0 +1,85 @@
+"""Starts a vLLM engine in this process, with weights that are yet to come."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from common.config.schema import Config
+from common.errors import UserError
+from common.models.policy import Policy
+from common.sampling.vllm_memory import naming_the_share, running_out_as_torch_does
+
+# The size of vLLM's logit_bias. More would raise in the middle of a step.
+MOST_BANNED = 1024
+
+
+def start_llm(folder: Path, policy: Policy, config: Config, max_images: int) -> Any:
+    if len(policy.banned_ids) > MOST_BANNED:
+        raise UserError(
+            f"model.name={config.model.name} has {len(policy.banned_ids)} tokens that a response "
+            f"must not hold, and vLLM can ban {MOST_BANNED}. Use engine=transformers."
+        )
+    set_environment(in_group=config.parallel.name != "single")
+    from vllm import LLM
+    from vllm.platforms import current_platform
+
+    on_gpu = policy.device.type == "cuda"
+    if not on_gpu and not current_platform.is_cpu():
+        raise UserError(
+            "engine=vllm needs a GPU, or the CPU kernels that `make setup` builds in a checkout. "
+            "Use engine=transformers."
+        )
+    options = engine_options(policy, config, max_images, on_gpu)
+    if not on_gpu:
+        return LLM(str(folder), **options)
+    # NCCL and cuBLAS allocate as vLLM starts, and cannot take what torch merely keeps for later.
+    torch.cuda.empty_cache()
+    with naming_the_share(config.engine.gpu_share), running_out_as_torch_does():
+        return LLM(str(folder), **options)
+
+
+def set_environment(in_group: bool) -> None:
+    """Before vLLM is imported."""
+    # In our process, a sync can hand it tensors directly.
+    os.environ["VLLM_ENABLE_V1_MULTIPROCESSING"] = "0"
+    os.environ.setdefault("VLLM_NO_USAGE_STATS", "1")
+    os.environ.setdefault("VLLM_LOGGING_LEVEL", "ERROR")
+    os.environ.setdefault("VLLM_CPU_OMP_THREADS_BIND", "nobind")
+    # It serves no seeded request, and would only be compiled at the start.
+    os.environ.setdefault("VLLM_USE_FLASHINFER_SAMPLER", "0")
+    if not in_group:
+        os.environ.setdefault("VLLM_HOST_IP", "127.0.0.1")
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
+
+
+def engine_options(policy: Policy, config: Config, max_images: int, on_gpu: bool) -> dict[str, Any]:
+    length = min(
+        config.rollout.max_prompt_tokens + config.rollout.max_new_tokens,
+        policy.model.config.get_text_config().max_position_embeddings,
+    )
+    options: dict[str, Any] = {
+        "load_format": "dummy",
+        "dtype": config.model.dtype,
+        "max_model_len": length,
+        "generation_config": "vllm",
+        "logprobs_mode": "processed_logprobs",
+        "enable_prefix_caching": True,
+        # It would cap torch's memory for the whole process, even while the engine sleeps.
+        "enable_extensible_kv_cache": False,
+        "seed": 0,
+    }
+    if on_gpu:
+        options.update(enable_sleep_mode=True, gpu_memory_utilization=config.engine.gpu_share)
+    else:
+        tokens = max(config.engine.batch_tokens, 2 * length)
+        cache_bytes = tokens * policy.cache_bytes_per_token()
+        options.update(
+            enforce_eager=True, skip_mm_profiling=True, kv_cache_memory_bytes=cache_bytes
+        )
+    if policy.codec.family.sees_images:
+        options.update(limit_mm_per_prompt={"image": max(1, max_images), "video": 0})
+    if config.parallel.name != "single":
+        options.update(distributed_executor_backend="external_launcher")
+    return options
