@@ -62,7 +62,11 @@ class Consistency:
                 by_view.setdefault(view, []).append((trial, Start(seed, trial.kept)))
                 trial.noise_levels += view.levels if isinstance(view, View) else ()
         requests = (
-            Request(view.render() if isinstance(view, View) else view, [s for _, s in members])
+            Request(
+                view.render() if isinstance(view, View) else view,
+                [start for _, start in members],
+                logprobs=False,
+            )
             for view, members in by_view.items()
         )
         sampled = context.sampler.sample(requests, context.decoding)

@@ -30,7 +30,7 @@ class Premise(ProbeSettings):
         self, questions: Sequence[Question], codec: Codec, sampler: Sampler
     ) -> list[list[Record]]:
         asked = [(question, codec.prompt(question)) for question in questions]
-        groups = roll_out(sampler, asked, RESPONSES, self.decoding, self.seed)
+        groups = roll_out(sampler, asked, RESPONSES, self.decoding, self.seed, logprobs=False)
         context = StepContext(0, 0, self.seed, sampler, self.decoding)
         judged = {
             ratio: Consistency(ratio, self.resamples, True, True).judge(groups, context) or []

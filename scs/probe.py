@@ -25,7 +25,7 @@ class Probe(ProbeSettings):
         self, questions: Sequence[Question], codec: Codec, sampler: Sampler
     ) -> list[list[Record]]:
         asked = [(question, codec.prompt(question)) for question in questions]
-        groups = roll_out(sampler, asked, 1, self.decoding, self.seed)
+        groups = roll_out(sampler, asked, 1, self.decoding, self.seed, logprobs=False)
         cuts = [self._cuts(group, sampler) for group in groups]
         requests = (self._request(g, kept) for g, kept in zip(groups, cuts, strict=True))
         sampled = sampler.sample(requests, self.decoding)
@@ -53,7 +53,7 @@ class Probe(ProbeSettings):
             for kept in dict.fromkeys(cuts.values())
             for n in range(self.resamples)
         ]
-        return Request(group.prompt, starts)
+        return Request(group.prompt, starts, logprobs=False)
 
     def _record(
         self,

@@ -28,7 +28,7 @@ class AccuracyStudy:
     ) -> list[list[Record]]:
         forms = [self._forms(question) for question in questions]
         asked = [form for of_question in forms for form in of_question]
-        graded = iter(answer_greedily(asked, codec, sampler, self.max_new_tokens))
+        graded = iter(answer_greedily(asked, codec, sampler, self.max_new_tokens, logprobs=False))
 
         def record(form: Question, rotation: int) -> Record:
             response, is_right = next(graded)

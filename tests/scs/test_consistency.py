@@ -128,6 +128,7 @@ def test_truncation_only_uses_the_clean_prompt(sizes, noise):
     ((judged,),) = judge([group], sampler, noise=noise)
     (request,) = sampler.requests
     assert request.prompt is group.prompt and len(request.starts) == 4
+    assert not request.logprobs
     kept = {"kept_tokens": 72, "kept_chars": 72}
     assert judged.details["scs"] == kept | {"answers": [None] * 4, "noise_levels": []}
 
