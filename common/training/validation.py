@@ -51,6 +51,8 @@ class Validator:
         with progress("validation", len(questions), transient=True) as bar:
             for start in range(0, len(questions), QUESTIONS_AT_A_TIME):
                 part = questions[start : start + QUESTIONS_AT_A_TIME]
-                graded += answer_greedily(part, self.codec, self.engine, self.max_new_tokens)
+                graded += answer_greedily(
+                    part, self.codec, self.engine, self.max_new_tokens, logprobs=False
+                )
                 bar.update(len(part))
         return graded
