@@ -1,6 +1,7 @@
 PYTHON ?= python3.11
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
+HAS_GPU := $(BIN)/python -c 'import torch; exit(not torch.cuda.is_available())'
 
 .PHONY: run setup test test-gpu lint bench
 
@@ -21,6 +22,7 @@ test-gpu: setup
 	FAITHFUL_RL_TEST_GPU=1 $(BIN)/python -m pytest tests/gpu $(ARGS)
 
 bench: .venv/has-bench
+	@if $(HAS_GPU); then $(MAKE) --silent .venv/has-vllm; fi
 	$(BIN)/python -m tests.speed.bench $(ARGS)
 
 $(BIN)/python:
@@ -32,9 +34,13 @@ $(BIN)/python:
 
 .venv/has-extras: pyproject.toml constraints.txt tests/vllm_cpu/build.sh | $(BIN)/python
 	$(INSTALL) '.[deepspeed,vllm,slurm,dev]'
-	$(BIN)/python -c 'import torch; exit(not torch.cuda.is_available())' || tests/vllm_cpu/build.sh .venv
+	$(HAS_GPU) || tests/vllm_cpu/build.sh .venv
 	touch $@ .venv/has-training
 
 .venv/has-bench: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[bench]'
 	touch $@ .venv/has-training
+
+.venv/has-vllm: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[vllm]'
+	touch $@

@@ -2,20 +2,13 @@
 
 import argparse
 import re
+import subprocess
+import sys
 from statistics import fmean, median
 
 from common.evaluation.tables import markdown_table
-from tests.speed.timing import OURS, ROOT, TRL, run_aside, time_job
+from tests.speed.timing import OURS, TRL, job, run_aside, time_job
 
-EVERY_JOB = (
-    "algorithm=grpo",
-    "algorithm.kl.coef=0",
-    "reward=outcome",
-    f"+reward.custom.variety={ROOT}/tests/variety.py:reward_by_ids",
-    "train.warm_start.steps=0",
-    "train.eval_every=0",
-    "train.save_every=0",
-)
 PHASES = ("rollout", "reward", "update")
 # Any other would reach one trainer alone, or make a table's title untrue.
 ALLOWED = re.compile(r"[+~]*dataset\b.*|seed=\d+|train\.steps=([2-9]|[1-9]\d+)")
@@ -24,12 +17,6 @@ SCS_JOBS = {
     "SCS, k=0.8, m=4, own views": ("reward.scs.share_views=false",),
     "SCS, k=0.4, m=8": ("reward.scs.truncation_ratio=0.4", "reward.scs.resamples=8"),
 }
-
-
-def job(samples, tokens, *overrides):
-    shape = "rollout.questions=1", f"rollout.samples={samples}"
-    length = f"rollout.min_new_tokens={tokens}", f"rollout.max_new_tokens={tokens}"
-    return [*EVERY_JOB, *shape, *length, *overrides]
 
 
 def show(title, timings):
@@ -120,14 +107,46 @@ def scale(_):
     print(markdown_table(["tiny, steps", "Median seconds", "Mean GB"], rows), end="\n\n")
 
 
-PARTS = {part.__name__: part for part in (short, long, scale, batches)}
+def gpu(overrides, toy=False):
+    # It imports torch, which would add to the memory of the CPU's jobs.
+    from tests.speed.gpu import compare
+    from tests.speed.gpu_job import FULL, TOY
 
-if __name__ == "__main__":
+    compare(TOY if toy else FULL, overrides)
+
+
+def has_gpu():
+    check = "import torch; exit(not torch.cuda.is_available())"
+    return subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
+
+
+PARTS = {part.__name__: part for part in (short, long, scale, batches, gpu)}
+
+
+def chosen_parts(words):
+    """The parts' names, the overrides, and whether the GPU's part is to be a toy."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("overrides", nargs="*", help="such as dataset=geometry3k train.steps=6")
-    parser.add_argument("--only", action="append", choices=PARTS, help="run just this part")
-    arguments = parser.parse_intermixed_args()
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument("--only", action="append", choices=PARTS, help="run just this part")
+    choice.add_argument("--cpu", action="store_true", help="the CPU's parts, even with a GPU")
+    choice.add_argument("--toy", action="store_true", help="try the GPU's part at a toy's size")
+    arguments = parser.parse_intermixed_args(words)
     if refused := [word for word in arguments.overrides if not ALLOWED.fullmatch(word)]:
         parser.error(f"{refused[0]}: set only the dataset, the seed or train.steps (2 or more)")
-    for part in arguments.only or ("short", "long", "scale"):
-        PARTS[part](["train.steps=3", *arguments.overrides])
+    if "gpu" in (arguments.only or ()) and not has_gpu():
+        parser.error("--only gpu: torch finds no GPU. --toy runs that part's code without one")
+    if arguments.only:
+        # The GPU's comes last, for what it imports.
+        parts = sorted(arguments.only, key=lambda part: part == "gpu")
+    elif arguments.toy or (not arguments.cpu and has_gpu()):
+        parts = ["gpu"]
+    else:
+        parts = ["short", "long", "scale"]
+    return parts, ["train.steps=3", *arguments.overrides], arguments.toy
+
+
+if __name__ == "__main__":
+    parts, overrides, toy = chosen_parts(sys.argv[1:])
+    for part in parts:
+        PARTS[part](overrides, **({"toy": True} if toy else {}))

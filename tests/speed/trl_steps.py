@@ -36,20 +36,22 @@ class Timer(TrainerCallback):
             self.lines[-1]["response/tokens"] = logs["completions/mean_length"]
 
 
-def main(overrides, micro_batch, onednn):
-    config = compose_config(overrides)
-    rollout, codec = config.rollout, load_codec(config.model.name, config.model, config.prompt)
-    model = AutoModelForImageTextToText.from_pretrained(config.model.name, dtype=torch.float32)
+def load_model(config, codec, **options):
+    model = AutoModelForImageTextToText.from_pretrained(config.model.name, **options)
     for module in codec.family.vision_modules(model):
         module.requires_grad_(not config.model.freeze_vision)
-    if onednn:
-        use_fast_linears(model)
+    return model
+
+
+def trainer_arguments(config, codec, model, micro_batch, **settings):
+    """What makes it the same job as ours. `settings` say how to run it."""
+    rollout = config.rollout
     rows = [
         {"prompt": [{"role": "user", "content": prompt.text}], "images": list(prompt.images)}
         for prompt in our_prompts(config, codec)
     ]
     sequences = rollout.questions * rollout.samples
-    settings = GRPOConfig(
+    same_job = GRPOConfig(
         output_dir=config.output_dir,
         max_steps=config.train.steps,
         learning_rate=config.train.lr,
@@ -57,21 +59,34 @@ def main(overrides, micro_batch, onednn):
         gradient_accumulation_steps=sequences // micro_batch,
         num_generations=rollout.samples,
         max_completion_length=rollout.max_new_tokens,
-        generation_kwargs={"min_new_tokens": rollout.min_new_tokens},
         shuffle_dataset=False,
         beta=0.0,
-        gradient_checkpointing=False,
         optim="adamw_torch_fused",
-        bf16=False,
-        use_cpu=True,
         logging_steps=1,
         save_strategy="no",
         report_to="none",
+        **settings,
     )
-    timer, processor = Timer(), codec.family.processor
-    GRPOTrainer(
-        model, reward_by_ids, settings, Dataset.from_list(rows), None, processor, callbacks=[timer]
-    ).train()
+    return model, reward_by_ids, same_job, Dataset.from_list(rows), None, codec.family.processor
+
+
+def main(overrides, micro_batch, onednn):
+    config = compose_config(overrides)
+    codec = load_codec(config.model.name, config.model, config.prompt)
+    model, timer = load_model(config, codec, dtype=torch.float32), Timer()
+    if onednn:
+        use_fast_linears(model)
+    arguments = trainer_arguments(
+        config,
+        codec,
+        model,
+        micro_batch,
+        generation_kwargs={"min_new_tokens": config.rollout.min_new_tokens},
+        gradient_checkpointing=False,
+        bf16=False,
+        use_cpu=True,
+    )
+    GRPOTrainer(*arguments, callbacks=[timer]).train()
     write_jsonl(Path(config.output_dir) / "metrics.jsonl", timer.lines)
 
 
