@@ -17,7 +17,6 @@ from common.parallel.world import keep_until_parting
 from common.sampling.sampler import STOP_TEXT, Completion, Request, Start
 from common.sampling.torch_settings import cpu_threads
 from common.sampling.vllm_folder import model_folder
-from common.sampling.vllm_memory import running_out_as_torch_does
 from common.sampling.vllm_start import start_llm
 
 # Bounds the noisy images that are in memory at once.
@@ -84,8 +83,7 @@ class VllmSampler:
     def _take_memory(self, tag: str) -> None:
         if self._on_gpu:
             torch.cuda.empty_cache()
-            with running_out_as_torch_does():
-                self._llm.wake_up(tags=[tag])
+            self._llm.wake_up(tags=[tag])
 
     def _load_weights(self, model: Any) -> None:
         loaded = model.load_weights(plain_weights(self._policy))

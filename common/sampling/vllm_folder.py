@@ -30,7 +30,7 @@ def model_folder(policy: Policy) -> Iterator[Path]:
         fresh = Path(temporary)
         save_without_weights(policy, fresh)
         files = {
-            file.relative_to(fresh).as_posix(): _content(file, policy.dtype)
+            file.relative_to(fresh).as_posix(): _content(file)
             for file in sorted(fresh.rglob("*"))
             if file.is_file()
         }
@@ -43,13 +43,12 @@ def model_folder(policy: Policy) -> Iterator[Path]:
         yield folder
 
 
-def _content(file: Path, dtype: str) -> bytes:
+def _content(file: Path) -> bytes:
     if file.name not in ("config.json", "tokenizer_config.json"):
         return file.read_bytes()
 
     def settled(settings: dict[str, Any]) -> dict[str, Any]:
-        kept = {key: value for key, value in settings.items() if key not in LOADING_KEYS}
-        return (kept | {"dtype": dtype}) if "dtype" in kept else kept
+        return {key: value for key, value in settings.items() if key not in LOADING_KEYS}
 
     settings = json.loads(file.read_bytes(), object_hook=settled)
     return json.dumps(settings, indent=2, sort_keys=True).encode()

@@ -9,10 +9,11 @@ import torch
 from common.config.schema import Config
 from common.errors import UserError
 from common.models.policy import Policy
-from common.sampling.vllm_memory import naming_the_share, running_out_as_torch_does
 
 # The size of vLLM's logit_bias. More would raise in the middle of a step.
 MOST_BANNED = 1024
+# Their activations come out of vLLM's share. It would take up to four times as many.
+TOKENS_A_PASS = 4096
 
 
 def start_llm(folder: Path, policy: Policy, config: Config, max_images: int) -> Any:
@@ -31,13 +32,10 @@ def start_llm(folder: Path, policy: Policy, config: Config, max_images: int) -> 
             "engine=vllm needs a GPU, or the CPU kernels that `make setup` builds in a checkout. "
             "Use engine=transformers."
         )
-    options = engine_options(policy, config, max_images, on_gpu)
-    if not on_gpu:
-        return LLM(str(folder), **options)
-    # NCCL and cuBLAS allocate as vLLM starts, and cannot take what torch merely keeps for later.
-    torch.cuda.empty_cache()
-    with naming_the_share(config.engine.gpu_share), running_out_as_torch_does():
-        return LLM(str(folder), **options)
+    if on_gpu:
+        # NCCL and cuBLAS allocate as vLLM starts, and cannot take what torch keeps for later.
+        torch.cuda.empty_cache()
+    return LLM(str(folder), **engine_options(policy, config, max_images, on_gpu))
 
 
 def set_environment(in_group: bool) -> None:
@@ -71,7 +69,11 @@ def engine_options(policy: Policy, config: Config, max_images: int, on_gpu: bool
         "seed": 0,
     }
     if on_gpu:
-        options.update(enable_sleep_mode=True, gpu_memory_utilization=config.engine.gpu_share)
+        options.update(
+            enable_sleep_mode=True,
+            gpu_memory_utilization=config.engine.gpu_share,
+            max_num_batched_tokens=TOKENS_A_PASS,
+        )
     else:
         tokens = max(config.engine.batch_tokens, 2 * length)
         cache_bytes = tokens * policy.cache_bytes_per_token()

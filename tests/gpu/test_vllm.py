@@ -14,8 +14,8 @@ pytestmark = pytest.mark.skipif(
 )
 
 
-def test_t36_t37_a_sleeping_engine_leaves_the_card_and_the_threads(warm_tiny, tmp_path):
-    check = vllm_checks.__file__, "check_beside_the_trainer", warm_tiny
+def test_t36_t37_a_sleeping_engine_leaves_the_card_and_the_threads(tiny_folder, tmp_path):
+    check = vllm_checks.__file__, "check_beside_the_trainer", tiny_folder
     run_to_end(tmp_path, sys.executable, *check)
 
 

@@ -35,10 +35,9 @@ SHARED = {
     "PYTHONPATH": str(ROOT),
 }
 OUT_OF_MEMORY = re.compile(
-    "out of memory|OutOfMemoryError|ALLOC_FAILED"
-    # What vLLM says of its share as it starts, and what we make of that.
-    "|Free memory on device|No available memory|To serve at least one"
-    "|less memory free|does not hold vLLM",
+    "out of memory|GPU memory ran out|OutOfMemoryError|ALLOC_FAILED"
+    # What vLLM says of its share as it starts.
+    "|Free memory on device|No available memory|To serve at least one",
     re.IGNORECASE,
 )
 

@@ -1,6 +1,7 @@
 """TRL's GRPOTrainer as a GPU runs it best, with its phases and its memory in metrics.jsonl."""
 
 import argparse
+import sys
 import time
 from collections import Counter
 from contextlib import contextmanager
@@ -15,11 +16,20 @@ from trl.import_utils import is_liger_kernel_available
 from common.config.load import compose_config
 from common.models.loading import load_codec
 from common.sampling.torch_settings import avoid_cudnn_attention, cpu_threads
-from common.sampling.vllm_memory import sleeping_bytes
 from common.sampling.vllm_start import set_environment
 from common.tracking.files import write_jsonl
 
 ON_GPU = torch.cuda.is_available()
+
+
+def sleeping_bytes():
+    """What torch counts as allocated although a sleeping vLLM has given it back to the card."""
+    module = sys.modules.get("vllm.device_allocator.cumem")
+    if not (allocator := module and module.CuMemAllocator.instance):
+        return 0
+    asleep = {address for address, data in allocator.pointer_to_data.items() if data.is_asleep}
+    segments = torch.cuda.memory_snapshot() if asleep else []
+    return sum(segment["allocated_size"] for segment in segments if segment["address"] in asleep)
 
 
 class Phases:

@@ -14,7 +14,6 @@ from common.sampling.engines import build_engine
 from common.sampling.rollout import answer_greedily
 from common.sampling.transformers_engine import TransformersSampler
 from common.sampling.vllm_folder import model_folder
-from common.sampling.vllm_memory import running_out_as_torch_does
 from common.tracking.files import digest_files
 from tests.helpers import policy_from, question
 
@@ -75,13 +74,6 @@ def test_more_banned_tokens_than_vllm_takes_are_refused_before_it_starts(tiny):
     tiny.banned_ids = list(range(1025))
     with pytest.raises(UserError, match=r"1025 tokens.*engine=transformers"):
         build_engine(compose_config(["model=tiny", "engine=vllm"]), tiny, [question()])
-
-
-def test_only_a_full_gpu_becomes_torchs_error():
-    with pytest.raises(torch.OutOfMemoryError, match="gpu_share"), running_out_as_torch_does():
-        raise RuntimeError("CUDA Error: out of memory at csrc/cumem_allocator.cpp:139")
-    with pytest.raises(RuntimeError, match="invalid argument"), running_out_as_torch_does():
-        raise RuntimeError("CUDA Error: invalid argument at csrc/cumem_allocator.cpp:139")
 
 
 def test_greedy_answers_have_logprobs_unless_the_caller_declines(tiny):

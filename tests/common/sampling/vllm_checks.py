@@ -12,7 +12,6 @@ import pytest
 import torch
 
 from common.config.load import compose_config
-from common.errors import UserError
 from common.models.packing import Tree
 from common.models.prompt import Decoding
 from common.parallel.world import joined_world
@@ -20,7 +19,6 @@ from common.sampling import vllm_engine, vllm_start
 from common.sampling.sampler import Request, Start
 from common.sampling.transformers_engine import TransformersSampler
 from common.sampling.vllm_folder import model_folder
-from common.sampling.vllm_memory import naming_the_share, sleeping_bytes
 from common.sampling.vllm_start import engine_options, set_environment
 from scs.perturbation import draw_view
 from tests.families import INTERNVL_PIXELS
@@ -119,10 +117,9 @@ def check_image_work(engine, clean):
 
 
 def check_gpu_options(engine, policy, config):
-    """T36, as far as a CPU can follow, and the words of vLLM's refusals."""
+    """T36, as far as a CPU can follow."""
     from vllm import EngineArgs
     from vllm.platforms import current_platform
-    from vllm.v1.core.kv_cache_planning import _check_enough_kv_cache_memory
     from vllm.v1.worker.gpu.sample.logit_bias import MAX_NUM_LOGIT_BIAS_TOKENS
     from vllm.v1.worker.utils import request_memory
 
@@ -138,12 +135,10 @@ def check_gpu_options(engine, policy, config):
     def card(free):
         return SimpleNamespace(free_memory=free, total_memory=100, device_="cuda:0")
 
+    # The share is of the whole card, and must be free beside what the trainer holds.
     assert request_memory(card(free=50), built.cache_config) == 50
-    with pytest.raises(UserError, match="less memory free"), naming_the_share(0.5):
+    with pytest.raises(ValueError, match="Free memory on device"):
         request_memory(card(free=49), built.cache_config)
-    for room in 0, 1:
-        with pytest.raises(UserError, match="does not hold"), naming_the_share(0.5):
-            _check_enough_kv_cache_memory(room, lambda: 2, 9, lambda _: 0, hint="")
 
 
 def check_noisy_views(engine, policy, clean):
@@ -277,11 +272,9 @@ def check_beside_the_trainer(source):
     total, clean = torch.cuda.mem_get_info()[1], policy.codec.prompt(question())
     views = [clean, *(draw_view(clean, seed).render() for seed in (0, 1))]
     for _ in range(2):
-        assert sleeping_bytes() > total / 4 > torch.cuda.memory_allocated() - sleeping_bytes() > 0
         held = torch.empty(int(0.7 * total), dtype=torch.uint8, device="cuda")
         del held
         engine.wake()
-        assert sleeping_bytes() == 0
         for view in views:
             done = sample(engine, view)
             assert min(views, key=lambda other: gap(policy, other, done)) is view
@@ -290,10 +283,6 @@ def check_beside_the_trainer(source):
         with torch.no_grad():
             for weight in policy.parameters():
                 weight += 0.05 * torch.randn_like(weight)
-    held = torch.empty(int(0.7 * total), dtype=torch.uint8, device="cuda")
-    with pytest.raises(torch.OutOfMemoryError, match="gpu_share"):
-        engine.wake()
-    del held
 
 
 if __name__ == "__main__":
