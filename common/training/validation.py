@@ -56,6 +56,8 @@ class Validator:
             progress("validation", len(questions), transient=True) as bar,
         ):
             for part in parts:
-                graded += answer_greedily(part, self.codec, self.engine, self.max_new_tokens)
+                graded += answer_greedily(
+                    part, self.codec, self.engine, self.max_new_tokens, logprobs=False
+                )
                 bar.update(len(part))
         return graded
