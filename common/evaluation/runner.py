@@ -47,8 +47,9 @@ def conduct(
         _announce(config, questions, done, codec, world)
         if done < len(questions):
             config = fit_to_gpu(config, source, questions, world)
-            engine = start_engine(config, source, codec, questions, world)
-            _ask(study, questions, done, _batch_size(config), codec, engine, log, world)
+            with needing_memory(config):
+                engine = start_engine(config, source, codec, questions, world)
+                _ask(study, questions, done, _batch_size(config), codec, engine, log, world)
     world.on_main(lambda: _conclude(study, config, len(dataset.skipped), folder))
 
 

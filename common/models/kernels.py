@@ -22,7 +22,7 @@ def _kernel(*row_arguments: int) -> Callable[[Callable[..., Any]], Any]:
 
         @wraps(formula)
         def run(*arguments: Any) -> Any:
-            plain = [a.detach().contiguous() if isinstance(a, Tensor) else a for a in arguments]
+            plain = [_plain(a) if isinstance(a, Tensor) else a for a in arguments]
             with torch.no_grad(), torch.autocast(plain[0].device.type, enabled=False):
                 # The compiler would make a kernel of its own for a single row.
                 if len(plain[0]) < 2:
@@ -40,6 +40,12 @@ def _kernel(*row_arguments: int) -> Callable[[Callable[..., Any]], Any]:
         return operator
 
     return register
+
+
+def _plain(tensor: Tensor) -> Tensor:
+    """The compiler would make another kernel for other strides, or for a slice's offset."""
+    tensor = tensor.detach().contiguous()
+    return tensor.clone() if tensor.storage_offset() else tensor
 
 
 def _differentiate(operator: Any, gradient: Any, inputs_with_gradient: int) -> None:

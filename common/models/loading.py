@@ -149,7 +149,8 @@ def _as_policy(model: Any, codec: Codec, config: ModelConfig) -> Policy:
 
 def save_policy(policy: Policy, weights: dict[str, Tensor], folder: Path) -> None:
     dtype = next(iter(weights.values())).dtype
-    policy.model.save_pretrained(folder, state_dict=weights)
+    # A file is copied in memory as it is written, and the workers share out the files to hash.
+    policy.model.save_pretrained(folder, state_dict=weights, max_shard_size="5GB")
     # That has written the type which the model computes in, and `from_pretrained` would cast to it.
     _save_settings(policy, dtype, folder)
 

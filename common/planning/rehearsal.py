@@ -72,7 +72,9 @@ class Rehearsal:
         sizes = [weight.numel() for weight in policy.parameters()]
         trained = sum(weight.numel() for weight in trained_weights(policy))
         head = policy.head.weight.numel()
-        self.weights = Weights(trained, sum(sizes) - trained, max(sizes), sum(in_layers), max(in_layers), head)
+        self.weights = Weights(
+            trained, sum(sizes) - trained, max(sizes), sum(in_layers), max(in_layers), head
+        )
         self.prompt = _longest_prompt(codec.family, config.rollout.max_prompt_tokens, images)
         codec.family.pixels.prefetch(self.prompt.images)
         rollout = config.rollout
@@ -106,8 +108,9 @@ class Rehearsal:
 
 
 def _longest_prompt(family: Family, tokens: int, images: int) -> Prompt:
-    pictures = _largest_images(family, tokens - LEAST_TEXT_TOKENS, images)
-    ids = [token for picture in pictures for token in family.expand_placeholder(picture)]
+    pictures = _largest_images(family, tokens - LEAST_TEXT_TOKENS - images, images)
+    # With a token between them, or two images would be taken for one.
+    ids = [token for picture in pictures for token in (*family.expand_placeholder(picture), 0)]
     # As if perturbed, so that no pass finds the features of an earlier one.
     padded = (0, *ids, *[0] * (tokens - len(ids) - 1))
     return Prompt("", padded, tuple(pictures), perturbed=True)

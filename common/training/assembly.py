@@ -17,6 +17,7 @@ from common.models.lora import adapters_off, add_lora, load_adapter
 from common.models.packing import Tree
 from common.models.prompt import Decoding
 from common.parallel.world import World
+from common.planning.fitting import fit_to_gpu
 from common.rewards.total import Reward
 from common.sampling.engines import build_engine
 from common.sampling.sampler import Engine
@@ -43,6 +44,7 @@ def train(
     checkpoints = Checkpoints(folder.checkpoints, keep, world, adapter_only=uses_lora)
     checkpoint = checkpoints.newest_whole()
     dataset, codec, start = prepare(config, dataset, folder, world)
+    config = fit_to_gpu(config, start, dataset.train + dataset.validation, world)
     with needing_memory(config):
         progress = Progress(digest_ids(dataset.questions))
         if checkpoint and checkpoint.progress.questions != progress.questions:

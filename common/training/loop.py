@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from common.config.schema import TrainConfig
@@ -71,7 +72,7 @@ class Loop:
             owed = _as_metrics(self._validate())
             self.world.on_main(lambda: self.folder.amend_last_step(owed))
         self._train()
-        export_model(self.folder.final, self.backend.policy, self.world, {"step": progress.step})
+        self._export(self.folder.final, {"step": progress.step})
         best = self._best()
         compared = ["accuracy", "unreadable", *["unfaithful"] * self.config.check_reasoning]
         return {
@@ -188,9 +189,11 @@ class Loop:
         if checked:
             self.world.on_main(lambda: self.folder.log_checked(step, checked))
         if accuracy > self._best().get("accuracy", -1):
-            note = {"step": step, "accuracy": accuracy}
-            export_model(self.folder.best, self.backend.policy, self.world, note)
+            self._export(self.folder.best, {"step": step, "accuracy": accuracy})
         return figures
+
+    def _export(self, path: Path, note: Mapping[str, object]) -> None:
+        export_model(path, self.backend.policy, self.world, note, self.config.export_dtype)
 
     def _best(self) -> dict[str, Any]:
         """Read from best/ itself, which may be newer than the checkpoint a run resumed from."""

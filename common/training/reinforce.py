@@ -8,6 +8,7 @@ from torch import Tensor
 
 from common.config.schema import AlgorithmConfig
 from common.errors import UserError
+from common.models.devices import to_device
 from common.sampling.rollout import Group
 from common.tracking.console import warn
 from common.training.advantages import kl_estimate, token_advantages
@@ -58,7 +59,7 @@ class Reinforcer:
 
         def token_losses(batch: Sequence[Example], logprobs: Tensor) -> Tensor:
             def of_batch(values: Mapping[Example, Tensor]) -> Tensor:
-                return torch.cat([values[example] for example in batch]).to(logprobs.device)
+                return to_device(torch.cat([values[example] for example in batch]), logprobs.device)
 
             before = of_batch(old) if old else logprobs.detach()
             clip = self._algorithm.clip

@@ -7,6 +7,7 @@ from common.lab.careless import sometimes_careless
 from common.memory.shortage import memory_for
 from common.models.policy import Policy
 from common.models.prompt import Decoding
+from common.sampling.torch_settings import avoid_cudnn_attention
 from common.seeding import seeded_rng
 from common.tracking.console import progress
 from common.training.backend import SingleBackend
@@ -18,6 +19,7 @@ from common.training.supervised import imitate
 def warm_start(policy: Policy, config: Config) -> None:
     settings, size = config.train.warm_start, config.train.warm_start.batch_size
     # Its own optimizer: the moments of one loss at one rate say nothing about the next.
+    avoid_cudnn_attention()
     backend = SingleBackend(policy, config.train.max_grad_norm)
     learner = Learner(backend, Decoding(max_new_tokens=0), config.train.micro_batch_tokens)
     schedule = Schedule(settings.steps, settings.lr, size, size, config.start_seed)

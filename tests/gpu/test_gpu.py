@@ -5,16 +5,20 @@ import sys
 
 import pytest
 import torch
+from torch._dynamo.utils import counters
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from common.models.attention import TreeLayout
+from common.models.attention import PackLayout, TreeLayout
+from common.models.flash import has_flash
 from common.models.packing import Tree
 from common.models.prompt import Decoding
+from common.training.backend import SingleBackend
 from tests.common.sampling import vllm_checks
 from tests.common.training import recording
 from tests.helpers import (
     QUICK,
     assert_gradients_match,
+    gradients,
     policy_from,
     question,
     run_here,
@@ -41,27 +45,52 @@ def test_bfloat16_follows_float32_and_small_updates_survive(warm_tiny, tmp_path)
 def attend(trunk, branches, dtype):
     random = torch.Generator("cuda").manual_seed(0)
     qkv = [
-        (torch.randn(trunk + sum(branches), heads, 64, device="cuda", generator=random) / 2)
+        (torch.randn(2 * (trunk + sum(branches)), heads, 64, device="cuda", generator=random) / 2)
         .to(dtype)
         .requires_grad_()
         for heads in (2, 1, 1)
     ]
-    result = TreeLayout(trunk, branches, torch.device("cuda")).attend(*qkv)
-    result.sum().backward()
-    return [tensor.float() for tensor in (result, qkv[0].grad)]
+    tree = TreeLayout(trunk, branches, torch.device("cuda"))
+    result = PackLayout([tree, tree]).attend(0, *qkv)
+    result.square().sum().backward()
+    return [tensor.float() for tensor in (result, *(one.grad for one in qkv))]
 
 
 def test_flash_attention_is_right_and_builds_no_mask_over_the_group():
+    assert has_flash(torch.device("cuda"), torch.bfloat16)
     with sdpa_kernel(SDPBackend.MATH):
         expected = attend(100, [7, 60, 1], torch.float32)
-    with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
-        torch.testing.assert_close(
-            attend(100, [7, 60, 1], torch.bfloat16), expected, atol=0.1, rtol=0.05
-        )
-        torch.cuda.reset_peak_memory_stats()
-        attend(1024, [3000] * 16, torch.bfloat16)
+    found = attend(100, [7, 60, 1], torch.bfloat16)
+    torch.testing.assert_close(found, expected, atol=0.1, rtol=0.05)
+    torch.cuda.reset_peak_memory_stats()
+    attend(1024, [3000] * 16, torch.bfloat16)
     dense_mask_bytes = (1024 + 16 * 3000) ** 2
     assert torch.cuda.max_memory_allocated() < dense_mask_bytes / 4
+
+
+def learn(policy, lengths):
+    prompt = policy.codec.prompt(question(sizes=[(28 * len(lengths), 56)]))
+    policy([Tree(prompt, [(5, 6) * n for n in lengths])], Decoding(99)).sum().backward()
+    return gradients(policy)
+
+
+def test_fused_kernels_give_the_plain_gradients_and_compile_once(warm_tiny):
+    fused, plain = (policy_from(warm_tiny, f"model.fused_kernels={on}") for on in (True, False))
+    assert_gradients_match(learn(fused, [3, 9]), learn(plain, [3, 9]), 1e-3)
+    compiled = counters["stats"]["unique_graphs"]
+    learn(fused, [20, 1, 7])
+    assert 0 < compiled == counters["stats"]["unique_graphs"]
+
+
+def test_a_pass_never_waits_for_the_gpu(warm_tiny):
+    policy = policy_from(warm_tiny, "model.dtype=bfloat16", "model.gradient_checkpointing=true")
+    SingleBackend(policy, max_grad_norm=1)
+    learn(policy, [3, 9])
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        learn(policy, [20, 1, 7])
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
 
 
 @pytest.mark.parametrize("stage", ["zero2", "zero3"])

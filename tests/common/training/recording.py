@@ -1,13 +1,17 @@
 """Runs whole trainings and records what each update did. Under torchrun, it is the worker."""
 
+import gc
 import json
 import math
 import sys
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 from common.config.load import compose_config
 from common.data import splits
@@ -27,6 +31,9 @@ from tests.variety import reward_by_ids
 
 PROBE = (question(sizes=[(84, 56)]), (40, 41, 42))
 
+PLAIN = torch.Tensor, torch.nn.Parameter
+WEIGHED = ("odd_questions", "kl", "lora", "offload", "bfloat16", "bfloat16_lora")
+
 
 def flat_in_step_two(completion_ids, trainer_state):
     return [value * (trainer_state.global_step != 1) for value in reward_by_ids(completion_ids)]
@@ -35,9 +42,8 @@ def flat_in_step_two(completion_ids, trainer_state):
 def first_moments(backend):
     trained = {n: w for n, w in backend.policy.model.named_parameters() if w.requires_grad}
     if not backend.policy.in_lockstep:
-        return {
-            name: backend.optimizer.state[w]["exp_avg"].cpu().clone() for name, w in trained.items()
-        }
+        masters = zip(trained, backend.masters, strict=True)
+        return {name: backend.optimizer.state[w]["exp_avg"].cpu().clone() for name, w in masters}
     from deepspeed.utils import safe_get_full_optimizer_state as whole
 
     return {name: whole(weight, "exp_avg").cpu().clone() for name, weight in trained.items()}
@@ -49,9 +55,32 @@ def frozen_weights(policy):
         return {name: weight.detach().cpu().clone() for name, weight in frozen.items()}
 
 
+def live_bytes():
+    gc.collect()
+    tensors = [one for one in gc.get_objects() if issubclass(type(one), torch.Tensor)]
+    storages = (tensor.untyped_storage() for tensor in tensors if type(tensor) in PLAIN)
+    return sum({storage.data_ptr(): storage.nbytes() for storage in storages}.values())
+
+
+class Messages(TorchDispatchMode):
+    """Notes the types of the weights and gradients that workers send each other."""
+
+    def __init__(self, dtypes):
+        super().__init__()
+        self.dtypes = dtypes
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        if function.namespace == "c10d":
+            sent = (one for one in tree_leaves(args) if isinstance(one, torch.Tensor))
+            self.dtypes += {str(t.dtype) for t in sent if t.is_floating_point() and t.numel() > 9}
+        return function(*args, **(kwargs or {}))
+
+
 def record(name, overrides, folder, world):
     """The gradients are read back from Adam's first moments, so they are what it really got."""
-    seen = {"gradients": [], "norms": [], "passes": []}
+    seen = {"gradients": [], "norms": [], "passes": [], "sent": []}
+    is_weighed = name in WEIGHED and world is not ALONE
+    bytes_before = live_bytes() if is_weighed else 0
     moments = {}
     real_step, real_run, real_embed = Learner.step, Loop.run, Policy.embed
     real_accumulate, real_read = Learner.accumulate, splits.read_shapes
@@ -67,7 +96,8 @@ def record(name, overrides, folder, world):
     def accumulate(learner, examples, token_losses, count):
         is_poisoned = name == "not_finite" and len(seen["norms"]) == 1 and world.is_main
         factor = torch.nan if is_poisoned else 1
-        return real_accumulate(learner, examples, lambda *args: factor * token_losses(*args), count)
+        with Messages(seen["sent"]) if name == "bfloat16" else nullcontext():
+            return real_accumulate(learner, examples, lambda *a: factor * token_losses(*a), count)
 
     def embed(policy, pack):
         if torch.is_grad_enabled():
@@ -87,6 +117,10 @@ def record(name, overrides, folder, world):
         summary, policy = real_run(loop), loop.backend.policy
         # Now, since DeepSpeed keeps the weights of a forward pass for the backward one.
         seen["held"] = sum(weight.numel() for weight in policy.parameters())
+        if is_weighed:
+            own = [moments, *seen["gradients"]]
+            recorded = sum(tensor.nbytes for tensors in own for tensor in tensors.values())
+            seen["bytes"] = live_bytes() - bytes_before - recorded
         for _ in range(100 if name == "lora" else 0):
             dict(plain_weights(policy))
         seen["onednn"] = sum(isinstance(module, linear.FastLinear) for module in policy.modules())

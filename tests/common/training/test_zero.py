@@ -7,6 +7,10 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from common.config.load import compose_config
+from common.models.stand_in import read_architecture
+from common.planning.holdings import holdings
+from common.planning.rehearsal import Rehearsal
 from common.training.batching import Example
 from tests.common.training import recording
 from tests.families import INTERNVL_PIXELS, save_family
@@ -45,8 +49,9 @@ SCENARIOS = {
     "internvl": f"{NO_TAGS} model.max_pixels={INTERNVL_PIXELS}",
     "llama": NO_TAGS,
     "bfloat16": "model.dtype=bfloat16 train.lr=1e-6 model.gradient_checkpointing=true",
+    "bfloat16_lora": "model.dtype=bfloat16 model.lora.rank=4 algorithm.kl.coef=0.1",
 }
-EXACT = [name for name in SCENARIOS if name != "bfloat16"]
+EXACT = [name for name in SCENARIOS if "bfloat16" not in name]
 STAGES = ["zero2", "zero3"]
 
 
@@ -160,3 +165,25 @@ def test_updates_of_1e_6_survive_in_bfloat16(runs, warm_tiny, backend):
         for line in read_jsonl(runs / backend / "bfloat16" / "metrics.jsonl")
     ]
     assert 1e-5 < max(gaps) < 0.05
+
+
+@pytest.mark.parametrize("name", ["bfloat16", "bfloat16_lora"])
+@pytest.mark.parametrize("stage", STAGES)
+def test_bfloat16_workers_follow_the_gradient_of_one(runs, stage, name):
+    one, two = (recorded(runs, backend, name)["gradients"][0] for backend in ("single", stage))
+    assert_gradients_match(two, one, 0.02)
+
+
+def test_zero3_sends_bfloat16(runs):
+    assert set(recorded(runs, "zero3", "bfloat16")["sent"]) == {"torch.bfloat16"}
+
+
+@pytest.mark.parametrize("name", recording.WEIGHED)
+@pytest.mark.parametrize("stage", STAGES)
+def test_workers_hold_what_the_plan_says(runs, warm_tiny, stage, name):
+    layout = f"parallel={stage}", f"parallel.offload_optimizer={name == 'offload'}"
+    config = compose_config([*QUICK, *layout, *SCENARIOS[name].split()])
+    weights = Rehearsal(read_architecture(str(warm_tiny)), config, images=0).weights
+    planned, held = holdings(config, weights, workers=2), recorded(runs, stage, name)["bytes"]
+    print(f"planned {planned.always + planned.on_host:.0f} bytes, held {held}")
+    assert planned.always + planned.on_host == pytest.approx(held, rel=0.1)
