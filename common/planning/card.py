@@ -33,12 +33,10 @@ class Card:
     def total_bytes(self) -> float:
         return self.gb * GIB
 
-    @property
-    def usable_bytes(self) -> float:
-        return min(self.gb * GB, self.total_bytes - UNCOUNTED_BYTES)
-
     def room(self, memory: Memory) -> float:
-        return self.usable_bytes - memory.steady - FRAGMENTATION * memory.passing
+        needed = memory.steady + FRAGMENTATION * memory.passing + UNCOUNTED_BYTES
+        # A plan that fits 80 GB never shows more than 80, though the card has 86e9 bytes.
+        return min(self.total_bytes - needed, self.gb * GB - memory.total)
 
     def holds(self, memory: Memory) -> bool:
         return self.room(memory) >= 0

@@ -80,7 +80,9 @@ class Planner:
             free = self.card.room(self._sampling(alone, workers))
             wanted = self._vllm_bytes(config, needed) / self.card.total_bytes
             share = min(max(config.engine.gpu_share, wanted), free / self.card.total_bytes)
-            return _unless_set(config, {"engine.gpu_share": max(1, math.floor(100 * share)) / 100})
+            least = math.ceil(100 * self._vllm_bytes(config, 0) / self.card.total_bytes)
+            percent = min(100, max(least, math.floor(100 * share)))
+            return _unless_set(config, {"engine.gpu_share": percent / 100})
         choices = [{"engine.batch_tokens": tokens} for tokens in _up_to(needed, SAMPLER_TOKENS)]
         return self._first_that_fits(config, choices, lambda c: self._sampling(c, workers))
 

@@ -91,6 +91,12 @@ def test_a_share_too_small_for_vllm_is_named(wide):
     assert "engine.gpu_share leaves vLLM too little" in describe_plan(plan_run(config), config)
 
 
+def test_vllm_is_counted_where_the_trainer_leaves_it_no_room(wide):
+    refused = plan(*wide, "engine=vllm", "task.gpu_gb=16", "train.micro_batch_tokens=1024")
+    assert not refused["fits"] and not refused["starves_vllm"]
+    assert refused["gpu_gb"]["sampling"] > (14 + 2) * refused["parameters"] / 1e9
+
+
 @pytest.mark.parametrize("key", SIZES)
 def test_a_size_is_fitted_unless_it_is_typed_even_as_its_default(key):
     settings = "model=tiny", f"engine={'vllm' if key == 'engine.gpu_share' else 'transformers'}"

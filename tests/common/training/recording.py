@@ -55,11 +55,11 @@ def frozen_weights(policy):
         return {name: weight.detach().cpu().clone() for name, weight in frozen.items()}
 
 
-def live_bytes():
+def live_storages():
     gc.collect()
     tensors = [one for one in gc.get_objects() if issubclass(type(one), torch.Tensor)]
     storages = (tensor.untyped_storage() for tensor in tensors if type(tensor) in PLAIN)
-    return sum({storage.data_ptr(): storage.nbytes() for storage in storages}.values())
+    return {storage.data_ptr(): storage for storage in storages}
 
 
 class Messages(TorchDispatchMode):
@@ -80,7 +80,7 @@ def record(name, overrides, folder, world):
     """The gradients are read back from Adam's first moments, so they are what it really got."""
     seen = {"gradients": [], "norms": [], "passes": [], "sent": []}
     is_weighed = name in WEIGHED and world is not ALONE
-    bytes_before = live_bytes() if is_weighed else 0
+    earlier = live_storages() if is_weighed else {}
     moments = {}
     real_step, real_run, real_embed = Learner.step, Loop.run, Policy.embed
     real_accumulate, real_read = Learner.accumulate, splits.read_shapes
@@ -118,9 +118,11 @@ def record(name, overrides, folder, world):
         # Now, since DeepSpeed keeps the weights of a forward pass for the backward one.
         seen["held"] = sum(weight.numel() for weight in policy.parameters())
         if is_weighed:
-            own = [moments, *seen["gradients"]]
-            recorded = sum(tensor.nbytes for tensors in own for tensor in tensors.values())
-            seen["bytes"] = live_bytes() - bytes_before - recorded
+            loop.validator.engine.sleep()
+            own = (t for tensors in (moments, *seen["gradients"]) for t in tensors.values())
+            others = {*earlier, *(tensor.data_ptr() for tensor in own)}
+            seen["bytes"] = sum(s.nbytes() for at, s in live_storages().items() if at not in others)
+        seen["buffers"] = sorted({str(buffer.dtype) for buffer in policy.buffers()})
         for _ in range(100 if name == "lora" else 0):
             dict(plain_weights(policy))
         seen["onednn"] = sum(isinstance(module, linear.FastLinear) for module in policy.modules())

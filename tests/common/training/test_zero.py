@@ -49,7 +49,9 @@ SCENARIOS = {
     "internvl": f"{NO_TAGS} model.max_pixels={INTERNVL_PIXELS}",
     "llama": NO_TAGS,
     "bfloat16": "model.dtype=bfloat16 train.lr=1e-6 model.gradient_checkpointing=true",
-    "bfloat16_lora": "model.dtype=bfloat16 model.lora.rank=4 algorithm.kl.coef=0.1",
+    "bfloat16_sft": "model.dtype=bfloat16 algorithm=sft train.steps=1 train.eval_every=0",
+    "bfloat16_lora": "model.dtype=bfloat16 model.lora.rank=4 algorithm.kl.coef=0.1 train.steps=2 "
+    "train.lr=1e-2 train.eval_every=0",
 }
 EXACT = [name for name in SCENARIOS if "bfloat16" not in name]
 STAGES = ["zero2", "zero3"]
@@ -167,11 +169,23 @@ def test_updates_of_1e_6_survive_in_bfloat16(runs, warm_tiny, backend):
     assert 1e-5 < max(gaps) < 0.05
 
 
-@pytest.mark.parametrize("name", ["bfloat16", "bfloat16_lora"])
 @pytest.mark.parametrize("stage", STAGES)
-def test_bfloat16_workers_follow_the_gradient_of_one(runs, stage, name):
-    one, two = (recorded(runs, backend, name)["gradients"][0] for backend in ("single", stage))
-    assert_gradients_match(two, one, 0.02)
+def test_bfloat16_workers_are_as_near_to_float32_as_one_process(runs, stage):
+    def gradient(backend, name):
+        first = recorded(runs, backend, name)["gradients"][0]
+        return torch.cat([part.flatten() for part in first.values()])
+
+    exact = gradient("single", "sft")
+    one, two = ((gradient(b, "bfloat16_sft") - exact).norm() for b in ("single", stage))
+    assert two < 2 * one < 0.2 * exact.norm()
+    # Rotary frequencies in bfloat16 would turn distant tokens by the wrong angle.
+    assert recorded(runs, stage, "bfloat16_sft")["buffers"] == ["torch.float32", "torch.int64"]
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_a_sharded_bfloat16_adapter_learns_and_is_its_own_reference(runs, stage):
+    first, second = read_jsonl(runs / stage / "bfloat16_lora" / "metrics.jsonl")
+    assert first["kl"] == 0 != second["kl"]
 
 
 def test_zero3_sends_bfloat16(runs):
@@ -186,4 +200,4 @@ def test_workers_hold_what_the_plan_says(runs, warm_tiny, stage, name):
     weights = Rehearsal(read_architecture(str(warm_tiny)), config, images=0).weights
     planned, held = holdings(config, weights, workers=2), recorded(runs, stage, name)["bytes"]
     print(f"planned {planned.always + planned.on_host:.0f} bytes, held {held}")
-    assert planned.always + planned.on_host == pytest.approx(held, rel=0.1)
+    assert planned.always + planned.on_host == pytest.approx(held, rel=0.05)
