@@ -1,9 +1,10 @@
 PYTHON ?= python3.11
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
+PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
 HAS_GPU := $(BIN)/python -c 'import torch; exit(not torch.cuda.is_available())'
 
-.PHONY: run setup test test-gpu lint bench
+.PHONY: run setup test test-quick test-gpu lint bench
 
 run: .venv/has-training
 	$(BIN)/python run.py $(ARGS)
@@ -14,9 +15,14 @@ lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+	$(BIN)/python -m tests.stored.released_names
+
+test-quick: lint
+	$(PYTEST) -m "not slow" $(ARGS)
 
 test: lint
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup $(ARGS)
+	$(PYTEST) $(ARGS)
 
 test-gpu: setup
 	FAITHFUL_RL_TEST_GPU=1 $(BIN)/python -m pytest tests/gpu $(ARGS)

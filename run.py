@@ -5,6 +5,12 @@ import sys
 import hydra
 from omegaconf import DictConfig
 
+try:
+    # First, since it tells when another `common` hides ours.
+    import faithful_rl  # noqa: F401
+except ImportError as error:
+    sys.exit(f"Error: {error}")
+
 from common.config.load import job_scope, parse_config
 from common.config.messages import clear_errors
 from common.config.sweep_files import implies_multirun, register_sweeps

@@ -18,8 +18,8 @@ class ResumableSweeper(Sweeper):
 
     def sweep(self, arguments: list[str]) -> None:
         # Every Hydra program in the environment loads this file, and may have its own `common`.
-        from common.config.launching import launch_jobs
-        from common.config.planning import plan_sweep
+        from common.launch.launching import launch_jobs
+        from common.launch.planning import plan_sweep
         from common.sweeping.running import run_sweep
 
         context, config = self.hydra_context, self.config

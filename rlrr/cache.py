@@ -10,9 +10,9 @@ from zipfile import BadZipFile
 import numpy as np
 from filelock import FileLock
 
-from common.tracking.caches import cache_folder
-from common.tracking.files import write_bytes
-from common.tracking.formats import FORMAT_VERSION
+from common.caches import cache_folder
+from common.files import write_bytes
+from common.formats import FORMAT_VERSION
 from rlrr.encoder import Embeddings, Encoder
 
 

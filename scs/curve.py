@@ -7,9 +7,9 @@ from typing import Any
 
 from common.evaluation.study import Record, by_dataset
 from common.evaluation.tables import markdown_table
-from common.reporting.plots import new_plot, svg_text
-from common.reporting.statistics import estimate_mean
-from common.tracking.files import write_text
+from common.files import write_text
+from common.plots import new_plot, svg_text
+from common.statistics import estimate_mean
 
 
 def summarize_curves(records: Sequence[Record]) -> Record:

@@ -12,7 +12,7 @@ from tests.processes import free_port
 
 IMPORTED_LATE = (
     "common.reporting.run_report",
-    "common.training.assembly",
+    "common.assembly.training",
     "deepspeed.runtime.zero.muon.muon_optimizer",
     "peft",
     "transformers.models.qwen2_5_vl.modeling_qwen2_5_vl",

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from common.audit.sample import Case, Prediction
+from common.console import warn
 from common.errors import UserError
-from common.reporting.statistics import share_interval
-from common.tracking.console import warn
-from common.tracking.formats import read_versioned
+from common.formats import read_versioned
+from common.statistics import share_interval
 
 MARKS = ("sound", "unsound")
 _USAGE = "Give the file that the page's Export button saves."

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from common.audit.sample import Evaluation, Prediction
 from common.config.sections.dataset import dataset_problems
+from common.console import progress
 from common.data.datasets import load_evaluation
 from common.data.images import IMAGE_ERRORS, ImageSource, load_image
 from common.data.question import Question, digest_questions
 from common.errors import UserError
 from common.reporting.pages import data_uri
-from common.tracking.console import progress
 from common.tracking.inputs import changed_inputs
 from common.tracking.run_folder import RunFolder
 

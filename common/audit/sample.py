@@ -11,8 +11,8 @@ from pydantic import TypeAdapter, ValidationError
 from common.config.load import read_config
 from common.config.schema import Config
 from common.errors import UserError
+from common.formats import DamagedFile, read_records, read_versioned
 from common.seeding import derive_seed
-from common.tracking.formats import DamagedFile, read_records, read_versioned
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""The typed settings, and the only code beside the tasks that knows Hydra."""
+"""The typed settings, their checks, and their composition by Hydra. It builds nothing."""

@@ -10,7 +10,7 @@ from common.config.sections.dataset import against_problems, dataset_problems
 from common.config.sections.logger import logger_problems
 from common.config.sections.reward import reward_problems
 from common.config.sections.task import input_problems
-from common.tracking.formats import ADAPTER_FILE
+from common.formats import ADAPTER_FILE
 
 
 def find_problems(config: Config) -> Iterator[str]:

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from hydra import compose, initialize_config_module
+from hydra import compose, initialize_config_dir
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 from pydantic import TypeAdapter, ValidationError
@@ -18,7 +19,9 @@ from common.config.messages import clear_errors, describe_invalid, list_problems
 from common.config.resolvers import register_resolvers
 from common.config.schema import Config
 from common.errors import UserError
-from common.tracking.formats import DamagedFile
+from common.formats import DamagedFile
+
+CONF_FOLDER = Path(__file__).resolve().parents[2] / "conf"
 
 register_resolvers()
 _SCHEMA = TypeAdapter(Config)
@@ -26,10 +29,26 @@ _SCHEMA = TypeAdapter(Config)
 
 def compose_config(overrides: Sequence[str] = ()) -> Config:
     """The config that the command line would run with these overrides."""
-    with initialize_config_module("conf", version_base="1.3"):
-        composed = compose("config", list(overrides), return_hydra_config=True)
-    HydraConfig.instance().set_config(composed)
-    return parse_config(OmegaConf.masked_copy(composed, [str(k) for k in composed if k != "hydra"]))
+    with _apart_from_other_hydra():
+        # By its path, since many users of Hydra have a `conf` of their own.
+        with initialize_config_dir(str(CONF_FOLDER), job_name="app", version_base="1.3"):
+            composed = compose("config", list(overrides), return_hydra_config=True)
+        HydraConfig.instance().set_config(composed)
+        settings = OmegaConf.masked_copy(composed, [str(k) for k in composed if k != "hydra"])
+        return parse_config(settings)
+
+
+@contextmanager
+def _apart_from_other_hydra() -> Iterator[None]:
+    """The caller may be a Hydra program itself."""
+    composer, job = GlobalHydra.instance().hydra, HydraConfig.instance().cfg
+    GlobalHydra.instance().clear()
+    try:
+        yield
+    finally:
+        GlobalHydra.instance().hydra = composer
+        if composer is not None:
+            HydraConfig.instance().cfg = job
 
 
 @contextmanager

@@ -38,6 +38,15 @@ def clear_errors() -> Iterator[None]:
         sys.exit(130)
 
 
+@contextmanager
+def as_user_errors() -> Iterator[None]:
+    """For a program, which then has one exception to catch, with the command line's words."""
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException) as error:
+        raise UserError(_describe(error)) from error
+
+
 def list_problems(problems: Sequence[str]) -> str:
     if len(problems) == 1:
         return problems[0]

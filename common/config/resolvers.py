@@ -8,7 +8,7 @@ from pathlib import Path
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import OmegaConf
 
-from common.tracking.formats import MODEL_NOTE, read_versioned
+from common.formats import MODEL_NOTE, read_versioned
 
 MAX_SLUG_LENGTH = 120
 

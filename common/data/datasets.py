@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from common.config.schema import Config
+from common.config.parts import DataSettings
 from common.config.sections.dataset import DatasetConfig
 from common.data.entries import Entry
 from common.data.question import Question, Skipped
@@ -36,7 +36,7 @@ class Dataset:
         return replace(self, questions=kept, skipped=self.skipped + faulty)
 
 
-def load_for_task(config: Config) -> Dataset:
+def load_for_task(config: DataSettings) -> Dataset:
     """For a task that asks a model."""
     if config.task.name != "train":
         return load_evaluation(config.dataset)

@@ -8,8 +8,9 @@ from pathlib import Path
 from string import ascii_uppercase as LETTERS
 
 from common.data.images import ImageSource
-from common.grading.equivalence import count_different, matches_gold
-from common.tracking.files import digest_file
+from common.files import digest_file
+from common.grading.correctness import is_right
+from common.grading.equivalence import count_different
 
 
 @dataclass(frozen=True)
@@ -30,9 +31,7 @@ class Question:
     """The file and the row that it was read from."""
 
     def is_right(self, answer: str | None) -> bool:
-        if answer is None or self.gold is None:
-            return False
-        return answer == self.gold if self.options else matches_gold(self.gold, answer)
+        return self.gold is not None and is_right(answer, self.options, self.gold)
 
     def count_answers(self, answers: Iterable[str | None]) -> int:
         """How many different answers were stated. Equivalent ones to an open question are one."""

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from common.data.question import Question
 from common.evaluation.study import Record
-from common.tracking.files import json_line
-from common.tracking.formats import DamagedFile
+from common.files import json_line
+from common.formats import DamagedFile
 
 
 def append_records(path: Path, records: Iterable[Record]) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from common.evaluation.study import Record, by_dataset
 from common.evaluation.tables import markdown_table
-from common.reporting.statistics import share_interval
+from common.statistics import share_interval
 
 
 def summarize_predictions(records: Sequence[Record], rotated: bool) -> Record:

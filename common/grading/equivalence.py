@@ -11,9 +11,9 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
+from common.console import warn
 from common.grading.expression import bare_answer, to_latex
 from common.grading.units import split_unit
-from common.tracking.console import warn
 
 _WORDS = re.compile(r"[^\W\d_]+(?:[ ']+[^\W\d_]+)*")
 # Times, ranges and dates. As arithmetic, 3:30 would equal 1:10, and 18-24 would equal 25-31.

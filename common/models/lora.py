@@ -10,10 +10,10 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from common.config.schema import LoraConfig
+from common.formats import ADAPTER_FILE
 from common.models.policy import Policy
 from common.models.sharding import gathered
 from common.seeding import derive_seed
-from common.tracking.formats import ADAPTER_FILE
 
 
 def add_lora(policy: Policy, config: LoraConfig, seed: int) -> None:

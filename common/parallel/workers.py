@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
+from common.console import mute
 from common.parallel.world import World, joined_world
-from common.tracking.console import mute
 
 
 def as_worker(work: Callable[[World], None]) -> None:

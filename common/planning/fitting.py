@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from functools import reduce
 
 from common.config.schema import Config
+from common.console import say, warn
 from common.data.question import Question
 from common.models.stand_in import read_architecture
 from common.parallel.world import World
 from common.planning.card import Card, card_found
 from common.planning.planner import Planner
-from common.tracking.console import say, warn
 
 
 def fit_to_gpu(config: Config, source: str, questions: Iterable[Question], world: World) -> Config:

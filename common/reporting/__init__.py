@@ -1,1 +1,1 @@
-"""Statistics, plots and pages about finished work."""
+"""Pages about finished runs and sweeps."""

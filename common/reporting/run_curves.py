@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from common.reporting.plots import COLOURS, GREY, new_plot, svg_uri
+from common.plots import COLOURS, GREY, new_plot, svg_uri
 
 Metrics = Sequence[Mapping[str, Any]]
 

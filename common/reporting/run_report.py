@@ -9,12 +9,12 @@ from typing import Any
 
 from common.config.load import read_config
 from common.errors import UserError
+from common.files import write_text
+from common.formats import read_records, read_versioned
 from common.reporting.pages import render_page
 from common.reporting.run_curves import MOST_POINTS, draw_curves, series
 from common.reporting.run_rollouts import choose_rollouts
-from common.reporting.statistics import share_interval
-from common.tracking.files import write_text
-from common.tracking.formats import read_records, read_versioned
+from common.statistics import share_interval
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from itertools import groupby, islice
 from pathlib import Path
 from typing import Any, TypeVar
 
+from common.formats import read_records
 from common.reporting.pages import data_uri
-from common.tracking.formats import read_records
 from common.tracking.thumbnails import ILLUSTRATED_QUESTIONS
 
 MOST_STEPS = 10

@@ -5,9 +5,9 @@ import io
 import re
 from collections.abc import Sequence
 
-from common.reporting.statistics import Estimate
 from common.reporting.sweep_notes import describe_baseline
 from common.reporting.sweep_table import Metric, Row, Table
+from common.statistics import Estimate
 
 HEADINGS = ("seeds", "mean", "95% interval", "difference", "95% interval", "verdict")
 NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")

@@ -12,8 +12,8 @@ from common.config.keys import differences
 from common.config.load import read_config
 from common.config.schema import Config
 from common.errors import UserError
+from common.formats import DamagedFile, read_versioned
 from common.reporting.sweep_seeds import other_differences
-from common.tracking.formats import DamagedFile, read_versioned
 from common.tracking.run_folder import is_free_to_change
 
 UNSET = "(default)"

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from common.reporting.statistics import ALPHA
 from common.reporting.sweep_table import Row, Table
+from common.statistics import ALPHA
 
 ENOUGH_SEEDS = 5
 MOST_NAMED = 6

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from common.reporting.plots import COLOURS, GREY, new_plot
-from common.reporting.statistics import Estimate
+from common.plots import COLOURS, GREY, new_plot
 from common.reporting.sweep_jobs import Setting, as_number
 from common.reporting.sweep_table import Row, Table
+from common.statistics import Estimate
 
 WIDTH = 5.6
 MOST_LETTERS = 36

@@ -4,16 +4,16 @@ import os
 from pathlib import Path
 from urllib.parse import quote
 
+from common.console import say, warn
+from common.files import write_bytes
+from common.plots import svg_uri
 from common.reporting.pages import render_page
-from common.reporting.plots import svg_uri
 from common.reporting.sweep_baseline import pair_settings
 from common.reporting.sweep_formats import HEADINGS, as_csv, as_latex, as_text, figures, show
 from common.reporting.sweep_jobs import Job, read_sweep
 from common.reporting.sweep_notes import cautions, describe_baseline
 from common.reporting.sweep_plots import draw_plots
 from common.reporting.sweep_table import Table, build_table, choose_metrics
-from common.tracking.console import say, warn
-from common.tracking.files import write_bytes
 
 
 def write_sweep_report(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from common.config.keys import differences
 from common.config.load import read_config
-from common.tracking.formats import DamagedFile, read_versioned
+from common.formats import DamagedFile, read_versioned
 from common.tracking.run_folder import RunFolder, may_differ_in_a_run
 
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from common.errors import UserError
-from common.reporting.statistics import ALPHA, Estimate, estimate_difference, estimate_mean, holm
 from common.reporting.sweep_jobs import Job, Setting, Sweep
+from common.statistics import ALPHA, Estimate, estimate_difference, estimate_mean, holm
 
 NOT_DISTINGUISHABLE = "not distinguishable"
 

@@ -11,7 +11,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from common.console import warn
 from common.errors import UserError
+from common.rewards.hiding import hidden_in_error, hidden_in_source
 
 
 def import_function(key: str, target: str) -> Callable[..., Any]:
@@ -28,7 +30,8 @@ def import_function(key: str, target: str) -> Callable[..., Any]:
         raise UserError(f"{key}={target} cannot be imported: {describe_error(error)}") from error
     function: object = getattr(module, name, None)
     if not callable(function):
-        raise UserError(f"{key}={target}: {source} has no function {name}.")
+        hidden = "" if path else hidden_in_source(f"import {source}")
+        raise UserError(f"{key}={target}: {source} has no function {name}. {hidden}".strip())
     return function
 
 
@@ -49,7 +52,8 @@ def describe_error(error: BaseException) -> str:
     )
     theirs = [frame for frame in frames if not frame.filename.startswith(elsewhere)]
     place = f" ({theirs[-1].filename}, line {theirs[-1].lineno})" if theirs else ""
-    return f"{type(error).__name__}: {error}{place}"
+    hidden = hidden_in_error(error)
+    return f"{type(error).__name__}: {error}{place}{'. ' * bool(hidden)}{hidden}"
 
 
 @cache
@@ -60,4 +64,6 @@ def _import_file(path: Path) -> ModuleType:
     assert spec is not None and spec.loader is not None
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
+    if hidden := hidden_in_source(importlib.util.decode_source(path.read_bytes())):
+        warn(hidden)
     return module

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from PIL.Image import Image
 
-from common.config.schema import Config
+from common.config.parts import VllmSettings
 from common.models.policy import Policy
 from common.models.prompt import Decoding
 from common.models.weights import plain_weights
@@ -25,7 +25,7 @@ BANNED = -1e9
 
 
 class VllmSampler:
-    def __init__(self, policy: Policy, config: Config, max_images: int) -> None:
+    def __init__(self, policy: Policy, config: VllmSettings, max_images: int) -> None:
         self._policy = policy
         self._on_gpu = policy.device.type == "cuda"
         # vLLM builds its model and processor from this folder, so it has our image settings. The

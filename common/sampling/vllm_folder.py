@@ -13,11 +13,11 @@ from typing import Any
 
 from filelock import FileLock
 
+from common.caches import cache_folder
+from common.console import warn
+from common.files import write_bytes
 from common.models.loading import save_without_weights
 from common.models.policy import Policy
-from common.tracking.caches import cache_folder
-from common.tracking.console import warn
-from common.tracking.files import write_bytes
 
 # These record how a model was loaded, which differs between a hub model and its checkpoints.
 LOADING_KEYS = frozenset({"_name_or_path", "is_local", "local_files_only"})

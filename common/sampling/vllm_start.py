@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from common.config.schema import Config
+from common.config.parts import VllmSettings
 from common.errors import UserError
 from common.models.policy import Policy
 
@@ -16,7 +16,7 @@ MOST_BANNED = 1024
 TOKENS_A_PASS = 4096
 
 
-def start_llm(folder: Path, policy: Policy, config: Config, max_images: int) -> Any:
+def start_llm(folder: Path, policy: Policy, config: VllmSettings, max_images: int) -> Any:
     if len(policy.banned_ids) > MOST_BANNED:
         raise UserError(
             f"model.name={config.model.name} has {len(policy.banned_ids)} tokens that a response "
@@ -52,7 +52,9 @@ def set_environment(in_group: bool) -> None:
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
 
 
-def engine_options(policy: Policy, config: Config, max_images: int, on_gpu: bool) -> dict[str, Any]:
+def engine_options(
+    policy: Policy, config: VllmSettings, max_images: int, on_gpu: bool
+) -> dict[str, Any]:
     length = min(
         config.rollout.max_prompt_tokens + config.rollout.max_new_tokens,
         policy.model.config.get_text_config().max_position_embeddings,

@@ -1,1 +1,1 @@
-"""Many jobs from one command: their folders, their processes and how they ended."""
+"""Many jobs from one command: their folders, and how they ended."""

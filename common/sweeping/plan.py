@@ -7,7 +7,7 @@ from typing import Any
 
 from common.config.schema import Config
 from common.errors import UserError
-from common.tracking.formats import DamagedFile, read_versioned, write_versioned
+from common.formats import DamagedFile, read_versioned, write_versioned
 from common.tracking.run_folder import RunFolder
 
 

@@ -7,12 +7,12 @@ from textwrap import indent
 
 from common.config.schema import Config
 from common.config.sections.logger import SUMMARISED_TASKS
+from common.console import say, warn
 from common.data.datasets import load_for_task
 from common.data.question import digest_questions
 from common.errors import Stopped, UserError
 from common.parallel.signals import raising_on_sigterm
 from common.sweeping.plan import Job, Sweep, is_finished, write_listing
-from common.tracking.console import say, warn
 from common.tracking.inputs import hold_to_inputs
 from common.tracking.run_folder import open_run_folder
 

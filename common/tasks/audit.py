@@ -8,12 +8,12 @@ from common.audit.marks import rate_model, rate_table, read_marks
 from common.audit.pictures import Pictures, load_pictures
 from common.audit.sample import Evaluation, draw_cases, read_evaluations, shared_cases
 from common.config.schema import Config
+from common.console import say, warn
 from common.errors import UserError
 from common.evaluation.tables import markdown_table
+from common.files import write_text
+from common.formats import FORMAT_VERSION
 from common.reporting.pages import render_page
-from common.tracking.console import say, warn
-from common.tracking.files import write_text
-from common.tracking.formats import FORMAT_VERSION
 from common.tracking.run_folder import open_run_folder
 
 

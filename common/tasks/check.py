@@ -7,12 +7,12 @@ from typing import Any
 
 from common.config.schema import Config
 from common.config.sections.dataset import compared_dataset
+from common.console import say, warn
 from common.data.datasets import Dataset, divide, load_evaluation, open_parts
 from common.data.overlap import find_overlap
 from common.data.question import Question
 from common.data.splits import Part
-from common.tracking.console import say, warn
-from common.tracking.files import write_jsonl
+from common.files import write_jsonl
 from common.tracking.run_folder import open_run_folder
 
 OVERLAPS_SHOWN = 3
@@ -23,7 +23,12 @@ def run(config: Config) -> None:
     dataset = divide(parts, config.dataset, None if config.train.eval_every else 0)
     evaluation = list(_evaluation_questions(config, parts))
     # These import transformers, which takes seconds that a file that is refused should not cost.
-    from common.data.screening import find_objections, report_skipped, try_questions, write_skipped
+    from common.assembly.screening import (
+        find_objections,
+        report_skipped,
+        try_questions,
+        write_skipped,
+    )
     from common.models.loading import load_codec, model_source, quieten_libraries
 
     quieten_libraries()

@@ -4,8 +4,8 @@ import importlib
 import os
 import sys
 
+from common.assembly.memory_advice import needing_memory
 from common.config.schema import Config
-from common.memory.advice import needing_memory
 from common.memory.shortage import OutOfMemory
 
 

@@ -1,8 +1,8 @@
 """`task=eval`: a model's accuracy on each benchmark."""
 
+from common.assembly.study_start import run_study
 from common.config.schema import Config
 from common.evaluation.accuracy import AccuracyStudy
-from common.evaluation.start import run_study
 
 
 def run(config: Config) -> None:

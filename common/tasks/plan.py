@@ -1,7 +1,7 @@
 """`task=plan`: what the same command would need to train. It reads no weights and no data."""
 
 from common.config.schema import Config
-from common.tracking.console import say
+from common.console import say
 from common.tracking.run_folder import open_run_folder
 
 

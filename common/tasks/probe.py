@@ -1,8 +1,8 @@
 """`task=probe`: distinct answers against the truncation ratio."""
 
-from common.config.probe import build_probe
+from common.assembly.probe import build_probe
+from common.assembly.study_start import run_study
 from common.config.schema import Config
-from common.evaluation.start import run_study
 
 
 def run(config: Config) -> None:

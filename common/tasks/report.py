@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from common.config.schema import Config
+from common.console import say
 from common.errors import UserError
 from common.reporting.run_report import write_run_report
 from common.reporting.sweep_report import write_sweep_report
-from common.tracking.console import say
 
 
 def run(config: Config) -> None:

@@ -1,15 +1,15 @@
 """`task=score`: read and reward saved responses, with no model."""
 
-from common.config.rewards import build_reward
+from common.assembly.rewards import build_reward
 from common.config.schema import Config
+from common.console import say
 from common.data.question import render_question
 from common.data.responses import read_responses
 from common.errors import UserError
+from common.files import write_jsonl
 from common.grading.answer import read_answer
 from common.models.prompt import Prompt
 from common.sampling.rollout import Group, Response
-from common.tracking.console import say
-from common.tracking.files import write_jsonl
 from common.tracking.metrics import reward_metrics
 from common.tracking.run_folder import open_run_folder
 

@@ -4,17 +4,17 @@ import os
 from contextlib import ExitStack
 from functools import partial
 
-from common.config.rewards import build_reward
+from common.assembly.fetching import load_on_workers
+from common.assembly.memory_advice import needing_memory
+from common.assembly.rewards import build_reward
 from common.config.schema import Config
+from common.console import mute, say, warn
 from common.data.datasets import Dataset
-from common.data.fetching import load_on_workers
 from common.data.question import digest_questions
-from common.memory.advice import needing_memory
+from common.files import needing_room
+from common.formats import read_versioned
 from common.parallel.world import ALONE, World, joined_world
 from common.rewards.total import Reward
-from common.tracking.console import mute, say, warn
-from common.tracking.files import needing_room
-from common.tracking.formats import read_versioned
 from common.tracking.inputs import hold_to_inputs
 from common.tracking.run_folder import RunFolder, open_run_folder
 from common.tracking.summary import describe_run
@@ -67,7 +67,7 @@ def train_in(world: World, config: Config) -> None:
         # room. The first worker goes ahead, so that the others find its downloads and caches.
         world.on_main(reward.load)
         world.together(reward.load)
-        from common.training.assembly import train
+        from common.assembly.training import train
 
         with needing_room():
             summary = train(config, dataset, reward, folder, world)

@@ -1,1 +1,1 @@
-"""What a run shows and writes."""
+"""What a run writes: its folder, its metrics and their copy in W&B."""

@@ -8,7 +8,7 @@ from importlib.metadata import distributions
 from pathlib import Path
 
 from common.config.sections.reward import RewardConfig
-from common.tracking.files import digest_file
+from common.files import digest_file
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from common.config.schema import Config
 from common.errors import UserError
-from common.tracking.formats import read_versioned, write_versioned
+from common.formats import read_versioned, write_versioned
 from common.tracking.run_folder import RunFolder
 
 SAMPLES_OF_A_FILE, SAMPLE_BYTES = 256, 4096

@@ -13,11 +13,11 @@ from filelock import FileLock, Timeout
 from common.config.keys import SIZES, differences
 from common.config.load import config_to_yaml, read_config
 from common.config.schema import Config
+from common.console import warn
 from common.errors import UserError
-from common.tracking.console import warn
+from common.files import json_line, recover_folder, write_jsonl, write_text
+from common.formats import read_versioned, write_versioned
 from common.tracking.environment import describe_environment, digest_reward_files
-from common.tracking.files import json_line, recover_folder, write_jsonl, write_text
-from common.tracking.formats import read_versioned, write_versioned
 
 RESULTS = (
     *("metrics.jsonl", "rollouts", "checkpoints", "final", "summary.json"),

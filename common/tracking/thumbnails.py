@@ -7,7 +7,7 @@ from pathlib import Path
 
 from common.data.images import ImageSource, load_image
 from common.data.question import Question
-from common.tracking.files import write_bytes
+from common.files import write_bytes
 
 ILLUSTRATED_QUESTIONS = 4
 MAX_PIXELS = 384 * 384

@@ -12,8 +12,8 @@ import yaml
 
 from common.config.load import config_to_yaml
 from common.config.schema import Config
-from common.tracking.console import say, warn
-from common.tracking.formats import read_versioned, write_versioned
+from common.console import say, warn
+from common.formats import read_versioned, write_versioned
 from common.tracking.run_folder import RunFolder
 from common.tracking.wandb_table import rollout_table
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from safetensors.torch import save_file
 
+from common.console import say, warn
+from common.files import flush_file
+from common.formats import ADAPTER_FILE, DamagedFile, read_versioned, write_versioned
 from common.models.lora import adapter_weights
 from common.parallel.world import World
-from common.tracking.console import say, warn
-from common.tracking.files import flush_file
-from common.tracking.formats import ADAPTER_FILE, DamagedFile, read_versioned, write_versioned
 from common.training.backend import Backend, optimizer_state, restore_optimizer
 from common.training.digests import digest_together
 from common.training.resharding import read_share

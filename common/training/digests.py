@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from common.errors import UserError
+from common.files import digest_files
 from common.parallel.world import World
-from common.tracking.files import digest_files
 
 
 def digest_together(folder: Path, own_files: Sequence[str], world: World) -> dict[str, str]:

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Sequence
 import torch
 from torch import Tensor
 
+from common.console import warn
 from common.errors import UserError
 from common.models.packing import Tree
 from common.models.prompt import Decoding, Prompt
 from common.parallel.world import ALONE, World
-from common.tracking.console import warn
 from common.training.backend import Backend, Forward
 from common.training.batching import Example, as_trees, deal, micro_batches
 from common.training.losses import share_of_mean

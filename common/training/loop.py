@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from common.config.schema import TrainConfig
+from common.console import progress as progress_bar
+from common.console import say, say_from_handler, show_samples, warn
 from common.data.question import Question
 from common.errors import Stopped, UserError
+from common.formats import MODEL_NOTE, read_versioned
 from common.memory.shortage import OutOfMemory, drop_frames, memory_for
 from common.parallel.signals import deferring_signals
 from common.parallel.world import World
-from common.tracking.console import progress as progress_bar
-from common.tracking.console import say, say_from_handler, show_samples, warn
-from common.tracking.formats import MODEL_NOTE, read_versioned
 from common.tracking.metrics import PEAK_MEMORY
 from common.tracking.run_folder import RunFolder
 from common.tracking.thumbnails import illustrate

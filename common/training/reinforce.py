@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from common.config.schema import AlgorithmConfig
+from common.console import warn
 from common.errors import UserError
 from common.models.devices import to_device
 from common.sampling.rollout import Group
-from common.tracking.console import warn
 from common.training.advantages import kl_estimate, token_advantages
 from common.training.attempt import Attempt
 from common.training.backend import Forward

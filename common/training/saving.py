@@ -8,12 +8,12 @@ import torch
 from safetensors import SafetensorError
 
 from common.errors import UserError
+from common.files import aside_of, move_into_place
+from common.formats import MODEL_NOTE, write_versioned
 from common.models.loading import save_policy
 from common.models.policy import Policy
 from common.models.weights import exact_weights
 from common.parallel.world import World
-from common.tracking.files import aside_of, move_into_place
-from common.tracking.formats import MODEL_NOTE, write_versioned
 
 Writer = Callable[[Path], None]
 

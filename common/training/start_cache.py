@@ -8,12 +8,12 @@ from pathlib import Path
 import torch
 from filelock import FileLock
 
-from common.config.schema import Config
+from common.caches import cache_folder
+from common.config.parts import WarmStartSettings
+from common.console import say
+from common.files import aside_of, digest_files, move_into_place
+from common.formats import DamagedFile, read_versioned, write_versioned
 from common.models.codec import Codec
-from common.tracking.caches import cache_folder
-from common.tracking.console import say
-from common.tracking.files import aside_of, digest_files, move_into_place
-from common.tracking.formats import DamagedFile, read_versioned, write_versioned
 from common.training.supervised import demonstration
 from common.training.warm_start import lessons
 
@@ -21,7 +21,7 @@ LESSONS_IN_KEY = 200
 
 
 def cached_start(
-    target: Path, source: str, codec: Codec, config: Config, make: Callable[[], None]
+    target: Path, source: str, codec: Codec, config: WarmStartSettings, make: Callable[[], None]
 ) -> None:
     """Fills `target` from the cache, or else by calling `make`. A damaged entry is made again."""
     kept = cache_folder("warm-starts") / _key(source, codec, config)
@@ -44,7 +44,7 @@ def cached_start(
         write_versioned(listing, {"files": digest_files(kept)})
 
 
-def _key(source: str, codec: Codec, config: Config) -> str:
+def _key(source: str, codec: Codec, config: WarmStartSettings) -> str:
     """It covers the lessons themselves, since users of the lab edit the code that writes them."""
     settings = config.train.warm_start, config.train.max_grad_norm, config.model, config.start_seed
     digest = hashlib.sha256(repr([settings, digest_files(Path(source))]).encode())

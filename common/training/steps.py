@@ -6,7 +6,7 @@ from typing import Protocol
 
 import torch
 
-from common.config.schema import Config
+from common.config.parts import StepSettings
 from common.data.question import Question
 from common.memory.shortage import OutOfMemory, memory_for
 from common.models.codec import Codec
@@ -42,7 +42,7 @@ class Step(Protocol):
 
 @dataclass(frozen=True)
 class RLStep:
-    config: Config
+    config: StepSettings
     codec: Codec
     engine: Engine
     decoding: Decoding

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from common.console import progress
 from common.data.question import Question
 from common.grading.format import is_well_formatted
 from common.lab.checker import check_record, fault_rates
@@ -11,7 +12,6 @@ from common.models.codec import Codec
 from common.parallel.world import World
 from common.sampling.rollout import Response, answer_greedily
 from common.sampling.sampler import Engine
-from common.tracking.console import progress
 
 # Bounds the images that are in memory at once.
 QUESTIONS_AT_A_TIME = 128

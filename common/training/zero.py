@@ -8,7 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from common.config.schema import Config
+from common.config.parts import ZeroSettings
+from common.config.schema import ModelConfig
 from common.models.codec import Codec
 from common.models.devices import default_device
 from common.models.loading import open_policy
@@ -26,7 +27,7 @@ MAX_GATHERED_ELEMENTS = 1_000_000_000
 
 
 class ZeroBackend:
-    def __init__(self, policy: Policy, config: Config, world: World) -> None:
+    def __init__(self, policy: Policy, config: ZeroSettings, world: World) -> None:
         self.policy = policy
         self.optimizer = build_adam(policy)
         has_masters = policy.compute_dtype != torch.float32
@@ -70,15 +71,15 @@ class ZeroBackend:
         return float(self._engine.get_global_grad_norm())
 
 
-def load_for_zero2(source: str, codec: Codec, config: Config) -> Policy:
+def load_for_zero2(source: str, codec: Codec, config: ModelConfig) -> Policy:
     policy = _open(source, codec, config)
     place_weights(policy, default_device(), policy.compute_dtype)
     return policy
 
 
-def load_sharded(source: str, codec: Codec, config: Config, world: World) -> Policy:
+def load_sharded(source: str, codec: Codec, config: ZeroSettings, world: World) -> Policy:
     """Each weight is sharded as soon as it has reached the GPU."""
-    deepspeed, policy = _import_deepspeed(), _open(source, codec, config)
+    deepspeed, policy = _import_deepspeed(), _open(source, codec, config.model)
     first = policy.head.weight
     first.data = first.data.to(default_device()).to(policy.compute_dtype)
     deepspeed.zero.Init(policy.head, config_dict_or_path=_settings(3, policy, world))
@@ -89,15 +90,17 @@ def load_sharded(source: str, codec: Codec, config: Config, world: World) -> Pol
     return policy
 
 
-def load_sharded_reference(source: str, codec: Codec, config: Config, world: World) -> Forward:
+def load_sharded_reference(
+    source: str, codec: Codec, config: ZeroSettings, world: World
+) -> Forward:
     reference = load_sharded(source, codec, config, world).requires_grad_(False)
     engine: Forward = _start_engine(reference, _settings(3, reference, world), optimizer=None)
     return engine
 
 
-def _open(source: str, codec: Codec, config: Config) -> Policy:
+def _open(source: str, codec: Codec, config: ModelConfig) -> Policy:
     """The masters stay in the model's files, until each worker takes its shard of them."""
-    policy = open_policy(source, codec, config.model)
+    policy = open_policy(source, codec, config)
     if policy.compute_dtype != torch.float32:
         stored = {weight: weight.data for weight in trained_weights(policy)}
         policy.master_of = lambda weight: stored.get(weight, weight.data)

@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
+from common.assembly.rewards import build_reward
 from common.config.load import compose_config
-from common.config.rewards import build_reward
 from common.data.question import Question, render_question
 from common.errors import UserError
 from rlrr.encoder import Encoder

@@ -6,8 +6,8 @@ import numpy as np
 from PIL import Image
 
 from common.config.load import compose_config
+from common.files import write_jsonl
 from common.models.loading import load_codec
-from common.tracking.files import write_jsonl
 from tests.speed.prompts import our_prompts, refuse_repeats
 from tests.speed.timing import job, run_aside
 

@@ -7,9 +7,9 @@ import sys
 
 from hydra.errors import HydraException
 
+from common.assembly.screening import try_questions
 from common.config.load import compose_config
 from common.data.datasets import load_dataset
-from common.data.screening import try_questions
 from common.errors import UserError
 from common.models.loading import load_codec
 from common.training.schedule import questions_of_step

@@ -12,7 +12,7 @@ from statistics import fmean
 
 import psutil
 
-from common.tracking.formats import read_records
+from common.formats import read_records
 
 ROOT = Path(__file__).resolve().parents[2]
 OURS, TRL = (str(ROOT / "run.py"),), ("-m", "tests.speed.trl_steps")

@@ -14,10 +14,10 @@ from transformers.utils import is_flash_attn_2_available
 from trl.import_utils import is_liger_kernel_available
 
 from common.config.load import compose_config
+from common.files import write_jsonl
 from common.models.loading import load_codec
 from common.sampling.torch_settings import avoid_cudnn_attention, cpu_threads
 from common.sampling.vllm_start import set_environment
-from common.tracking.files import write_jsonl
 
 ON_GPU = torch.cuda.is_available()
 

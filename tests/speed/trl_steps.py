@@ -10,9 +10,9 @@ from transformers import AutoModelForImageTextToText, TrainerCallback
 from trl import GRPOConfig, GRPOTrainer
 
 from common.config.load import compose_config
+from common.files import write_jsonl
 from common.models.linear import use_fast_linears
 from common.models.loading import load_codec
-from common.tracking.files import write_jsonl
 from tests.speed.prompts import our_prompts
 from tests.variety import reward_by_ids
 

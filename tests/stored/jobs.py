@@ -15,8 +15,8 @@ import torch
 from transformers import AutoConfig, AutoModelForImageTextToText
 
 from common.audit.sample import read_evaluations
+from common.formats import FORMAT_VERSION, write_versioned
 from common.models.tiny import save_tiny
-from common.tracking.formats import FORMAT_VERSION, write_versioned
 from tests.helpers import ROOT, noise_image
 from tests.processes import RUN, run_to_end
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from common.tracking.formats import FORMAT_VERSION
+from common.formats import FORMAT_VERSION
 from tests.helpers import read_jsonl, read_summary, run_here, untimed
 from tests.processes import RUN, run_to_end
 from tests.stored.jobs import HERE, JOBS, arguments

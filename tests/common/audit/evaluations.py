@@ -4,7 +4,7 @@ from common.config.load import compose_config
 from common.data.datasets import load_evaluation
 from common.data.question import digest_questions
 from common.evaluation.study import question_record
-from common.tracking.files import write_jsonl
+from common.files import write_jsonl
 from common.tracking.inputs import hold_to_inputs
 from common.tracking.run_folder import open_run_folder
 

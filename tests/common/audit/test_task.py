@@ -5,7 +5,7 @@ import pytest
 
 from common.audit.sample import read_evaluations
 from common.errors import UserError
-from common.tracking.files import write_jsonl
+from common.files import write_jsonl
 from tests.common.audit.evaluations import evaluated
 from tests.helpers import noise_image, read_jsonl, read_summary, run_here
 

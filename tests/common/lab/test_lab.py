@@ -1,10 +1,10 @@
 import pytest
 
+from common.assembly import preparation
 from common.config.load import compose_config
 from common.data.shapes import read_shapes
 from common.errors import UserError
 from common.lab import checker
-from common.training import preparation
 from common.training.warm_start import lessons
 from scs.premise import area_under_roc
 from tests.helpers import read_jsonl, read_summary, run_here

@@ -111,7 +111,7 @@ if __name__ == "__main__":
     quieten_libraries()
     import deepspeed  # noqa: F401
 
-    import common.training.assembly  # noqa: F401
+    import common.assembly.training  # noqa: F401
     import run
 
     train._draw_page = lambda folder: None

@@ -8,10 +8,10 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from common.assembly import training as assembly
 from common.errors import UserError
 from common.models.policy import Policy
 from common.sampling.transformers_engine import TransformersSampler
-from common.training import assembly
 from common.training.backend import SingleBackend
 from common.training.checkpoints import Checkpoints
 from common.training.learner import Learner

@@ -7,9 +7,9 @@ import re
 import pytest
 import torch
 
+from common.assembly import memory_advice as advice
 from common.config.load import compose_config
 from common.errors import UserError
-from common.memory import advice
 from common.memory.shortage import OutOfMemory, as_shortage, memory_for
 from common.tracking.run_folder import is_free_to_change
 
@@ -80,7 +80,7 @@ ZERO = "parallel=zero3 parallel.offload_optimizer=true"
 )
 def test_the_keys_follow_the_phase_and_the_config(kind, phase, overrides, keys):
     resumable, anew = advised(kind, phase, overrides)
-    assert resumable == keys and all(map(is_free_to_change, keys - {advice.HEAD_CHUNK}))
+    assert resumable == keys and all(map(is_free_to_change, keys))
     assert anew and not any(map(is_free_to_change, anew))
 
 

@@ -5,11 +5,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from common.assembly.screening import try_questions
 from common.config.load import compose_config
 from common.config.sections.dataset import ShapesPatterns
 from common.data.datasets import Dataset
 from common.data.puzzles import KINDS
-from common.data.screening import try_questions
 from common.data.shapes import shapes_question
 from common.models.loading import load_codec
 from common.models.packing import Tree

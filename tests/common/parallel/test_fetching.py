@@ -7,9 +7,9 @@ from functools import partial
 import datasets
 import pytest
 
+from common.assembly import study_start as start
 from common.config.load import compose_config
 from common.errors import UserError
-from common.evaluation import start
 from common.tasks import train
 from tests.common.data.loading import embedded
 from tests.common.parallel.threads import on_threads

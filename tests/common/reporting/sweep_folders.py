@@ -2,10 +2,10 @@
 
 import csv
 
+from common.formats import write_versioned
 from common.reporting.sweep_baseline import pair_settings
 from common.reporting.sweep_jobs import read_sweep
 from common.reporting.sweep_table import build_table, choose_metrics
-from common.tracking.formats import write_versioned
 
 # Student's sleep data (Cushny and Peebles), for which R's t.test is in every textbook.
 SLEEP = (

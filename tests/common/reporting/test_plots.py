@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 
 import matplotlib
 
-from common.reporting.plots import new_plot, svg_uri
+from common.plots import new_plot, svg_uri
 
 AWKWARD = ["$\\frac{$", "<script>&", "答案", "a\x1bb"]
 

@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from common.errors import UserError
+from common.files import write_jsonl
 from common.reporting import run_report
 from common.reporting.run_curves import MOST_POINTS, Chart, plot
 from common.reporting.run_report import write_run_report
 from common.reporting.run_rollouts import annotate
-from common.tracking.files import write_jsonl
 from tests.browser import open_page
 from tests.helpers import QUICK, read_jsonl, read_summary, run_here
 

@@ -3,7 +3,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy import stats
 
-from common.reporting.statistics import (
+from common.statistics import (
     Estimate,
     estimate_difference,
     estimate_mean,

@@ -2,8 +2,8 @@ import pytest
 
 from common.config.load import compose_config, config_to_yaml
 from common.errors import UserError
+from common.formats import write_versioned
 from common.reporting.sweep_jobs import read_sweep
-from common.tracking.formats import write_versioned
 from tests.common.reporting.sweep_folders import table_of, write_sweep
 
 

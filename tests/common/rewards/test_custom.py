@@ -4,8 +4,8 @@ from textwrap import dedent
 
 import pytest
 
+from common.assembly.rewards import build_reward
 from common.config.load import compose_config
-from common.config.rewards import build_reward
 from common.errors import UserError
 from common.rewards.custom import CustomTerm
 from tests.helpers import group_of, question
@@ -116,3 +116,29 @@ def test_an_async_function_may_keep_what_belongs_to_its_loop():
     groups = [group_of(["a", "bb"]), group_of(["ccc", "d"])]
     judged = CustomTerm("mine", function, [], messages=False).judge(groups, None)
     assert [[one.value for one in of_group] for of_group in judged] == [[1, 2], [3, 1]]
+
+
+@pytest.mark.parametrize(
+    ("code", "target"),
+    [
+        ("from common import WEIGHT", "my_terms.py:term"),
+        ("import common\ndef term(**_): return [common.WEIGHT] * 2", "my_terms.py:term"),
+        ("def term(**_):\n    from common.mine import WEIGHT", "my_terms:term"),
+        ("", "common:term"),
+    ],
+)
+def test_a_users_common_that_ours_hides_is_named(judge, tmp_path, code, target):
+    (tmp_path / "common.py").write_text("WEIGHT = 2\ndef term(**_): ...")
+    with pytest.raises(UserError) as refusal:
+        judge(code, target=target)
+    assert f"own `common` hides {tmp_path / 'common.py'}, so rename" in str(refusal.value)
+    assert "\n" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(("line", "warnings"), [("from common import *", 1), ("import math", 0)])
+def test_importing_a_hidden_common_warns_even_if_nothing_fails(
+    judge, tmp_path, capsys, line, warnings
+):
+    (tmp_path / "common.py").write_text("")
+    judge(f"{line}\ndef term(**_): return [1, 1]")
+    assert capsys.readouterr().out.count("own `common` hides") == warnings

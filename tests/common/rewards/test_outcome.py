@@ -2,8 +2,8 @@ import random
 
 import pytest
 
+from common.assembly.rewards import build_reward
 from common.config.load import compose_config
-from common.config.rewards import build_reward
 from common.data.question import Question
 from common.tracking.metrics import rollout_metrics
 from tests.helpers import group_of, question

@@ -6,15 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
+from common.assembly.engines import build_engine
 from common.config.load import compose_config
 from common.errors import UserError
+from common.files import digest_files
 from common.models.loading import model_source, save_policy
 from common.models.weights import plain_weights
-from common.sampling.engines import build_engine
 from common.sampling.rollout import answer_greedily
 from common.sampling.transformers_engine import TransformersSampler
 from common.sampling.vllm_folder import model_folder
-from common.tracking.files import digest_files
 from tests.helpers import policy_from, question
 
 pytestmark = pytest.mark.usefixtures("empty_cache")

@@ -48,7 +48,7 @@ def sweep(tmp_path, monkeypatch):
         return sweep.started
 
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("common.config.launching.launch_jobs", launch)
+    monkeypatch.setattr("common.launch.launching.launch_jobs", launch)
     monkeypatch.setattr("common.sweeping.running._report", lambda sweep: None)
     monkeypatch.setattr("common.tracking.run_folder.describe_environment", dict)
     return sweep

@@ -8,13 +8,14 @@ import torch
 from safetensors.torch import load_file
 from transformers import AutoProcessor
 
+from common.assembly import preparation
+from common.assembly import training as assembly
 from common.config.load import compose_config
 from common.errors import UserError
 from common.models.packing import Tree
 from common.models.prompt import Decoding
 from common.models.qwen2_5_vl import Qwen25VL
 from common.tracking.run_folder import open_run_folder
-from common.training import assembly, preparation
 from common.training.batching import Example
 from tests.helpers import (
     QUICK,

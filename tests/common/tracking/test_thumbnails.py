@@ -4,7 +4,7 @@ from PIL import Image
 
 from common.data.question import Question
 from common.data.responses import read_responses
-from common.tracking.files import write_jsonl
+from common.files import write_jsonl
 from common.tracking.thumbnails import ILLUSTRATED_QUESTIONS, MAX_PIXELS, illustrate
 
 

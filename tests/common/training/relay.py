@@ -11,10 +11,11 @@ from pathlib import Path
 import pytest
 import torch
 
+from common import files
 from common.config.load import compose_config
 from common.errors import Stopped
 from common.tasks.train import train_in
-from common.tracking import files, run_folder
+from common.tracking import run_folder
 from common.training import zero
 from common.training.learner import Learner
 from tests.common.training.recording import first_moments

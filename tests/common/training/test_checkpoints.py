@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
+from common import files
 from common.errors import UserError
-from common.tracking import files
 from common.training import checkpoints, resharding
 from common.training.backend import optimizer_state
 from common.training.checkpoints import Checkpoints, Progress

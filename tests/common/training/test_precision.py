@@ -9,12 +9,12 @@ from safetensors.torch import load_file, save_file
 from torch.utils._python_dispatch import TorchDispatchMode
 from transformers import AutoModelForImageTextToText
 
+from common.assembly import training as assembly
 from common.config.load import compose_config
 from common.models.loading import load_codec, open_policy
 from common.models.lora import adapters_off, add_lora
 from common.models.packing import Tree
 from common.models.prompt import Decoding
-from common.training import assembly
 from common.training.backend import SingleBackend
 from common.training.batching import Example
 from common.training.learner import Learner

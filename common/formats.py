@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from common.errors import UserError
-from common.tracking.files import write_json
+from common.files import write_json
 
 FORMAT_VERSION = 1
 MODEL_NOTE = "faithful_rl.json"

@@ -4,13 +4,13 @@ import os
 from contextlib import ExitStack
 from functools import partial
 
+from common.assembly.fetching import load_on_workers
 from common.config.schema import Config
-from common.data.fetching import load_on_workers
 from common.data.question import digest_questions
 from common.evaluation.study import Study
+from common.files import needing_room
 from common.parallel.workers import as_worker
 from common.parallel.world import ALONE, World
-from common.tracking.files import needing_room
 from common.tracking.inputs import hold_to_inputs
 from common.tracking.run_folder import open_run_folder
 from common.tracking.wandb_run import mirrored
@@ -36,7 +36,7 @@ def _study_in(world: World, study: Study, config: Config) -> None:
         if world.is_main:
             held.enter_context(mirrored(config, folder))
         # It imports torch, which takes seconds, so it comes after what can be refused without.
-        from common.evaluation.runner import conduct
+        from common.assembly.study_runner import conduct
 
         with needing_room():
             conduct(study, config, dataset, folder, world)

@@ -7,15 +7,17 @@ from statistics import fmean
 
 import torch
 
+from common.assembly.memory_advice import needing_memory
+from common.assembly.screening import screen
+from common.assembly.subject import start_engine, subject_source
 from common.config.schema import Config
+from common.console import progress, say, say_from_handler, warn
 from common.data.datasets import Dataset
 from common.data.question import Question
-from common.data.screening import screen
 from common.errors import Stopped
 from common.evaluation.journal import append_records, keep_whole_questions, read_records
 from common.evaluation.study import Study
-from common.evaluation.subject import start_engine, subject_source
-from common.memory.advice import needing_memory
+from common.files import write_text
 from common.memory.shortage import OutOfMemory, memory_for
 from common.models.codec import Codec
 from common.models.loading import load_codec, quieten_libraries
@@ -24,8 +26,6 @@ from common.parallel.world import World
 from common.planning.fitting import fit_to_gpu
 from common.planning.workload import MOST_AT_A_TIME
 from common.sampling.sampler import Engine
-from common.tracking.console import progress, say, say_from_handler, warn
-from common.tracking.files import write_text
 from common.tracking.run_folder import RunFolder
 
 MANY_CUT_OFF = 0.05

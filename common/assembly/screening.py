@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from common.config.schema import Config
+from common.console import progress, say, warn
 from common.data.datasets import Dataset
 from common.data.question import Question, Skipped
 from common.errors import UserError
+from common.files import write_jsonl
 from common.models.codec import Codec, UnusableQuestion
 from common.parallel.world import ALONE, World
-from common.tracking.console import progress, say, warn
-from common.tracking.files import write_jsonl
 
 SKIPS_SHOWN = 5
 

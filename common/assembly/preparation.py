@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import torch
 
+from common.assembly.screening import screen
 from common.config.schema import Config, LoraConfig
+from common.console import say, warn
 from common.data.datasets import Dataset
-from common.data.screening import screen
 from common.models.codec import Codec
 from common.models.loading import load_codec, load_policy, model_source
 from common.parallel.world import ALONE, World
-from common.tracking.console import say, warn
 from common.tracking.run_folder import RunFolder
 from common.training.saving import export_model
 from common.training.start_cache import cached_start

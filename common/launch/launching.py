@@ -10,10 +10,10 @@ from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
 from omegaconf import DictConfig
 
+from common.console import say
 from common.errors import UserError
+from common.launch.process import run_apart
 from common.sweeping.plan import Job, Sweep
-from common.sweeping.process import run_apart
-from common.tracking.console import say
 
 
 def launch_jobs(

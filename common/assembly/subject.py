@@ -5,18 +5,18 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from common.assembly.engines import build_engine
 from common.config.load import read_config
 from common.config.schema import Config
 from common.data.question import Question
 from common.errors import UserError
+from common.formats import ADAPTER_FILE
 from common.models.codec import Codec
 from common.models.loading import load_policy, model_source
 from common.models.lora import add_lora, load_adapter
 from common.models.precision import place_weights
 from common.parallel.world import World
-from common.sampling.engines import build_engine
 from common.sampling.sampler import Engine
-from common.tracking.formats import ADAPTER_FILE
 from common.tracking.inputs import changed_inputs, digest_weights
 from common.tracking.run_folder import RunFolder
 

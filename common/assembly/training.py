@@ -6,11 +6,14 @@ from functools import partial
 
 from torch import Tensor
 
+from common.assembly.engines import build_engine
+from common.assembly.memory_advice import needing_memory
+from common.assembly.preparation import prepare
 from common.config.schema import Config
+from common.console import say
 from common.data.datasets import Dataset
 from common.data.question import digest_ids
 from common.errors import UserError
-from common.memory.advice import needing_memory
 from common.models.codec import Codec
 from common.models.loading import load_policy, quieten_libraries
 from common.models.lora import adapters_off, add_lora, load_adapter
@@ -19,15 +22,12 @@ from common.models.prompt import Decoding
 from common.parallel.world import World
 from common.planning.fitting import fit_to_gpu
 from common.rewards.total import Reward
-from common.sampling.engines import build_engine
 from common.sampling.sampler import Engine
-from common.tracking.console import say
 from common.tracking.run_folder import RunFolder
 from common.training.backend import Backend, Forward, SingleBackend
 from common.training.checkpoints import Checkpoint, Checkpoints, Progress
 from common.training.learner import Learner
 from common.training.loop import Loop
-from common.training.preparation import prepare
 from common.training.reinforce import Reinforcer
 from common.training.schedule import Schedule, steps_per_epoch
 from common.training.steps import RLStep, Step, SupervisedStep
@@ -99,7 +99,7 @@ def _build_backend(
     if config.parallel.name == "zero3":
         policy = load_sharded(source, codec, config, world)
     elif config.parallel.name == "zero2":
-        policy = load_for_zero2(source, codec, config)
+        policy = load_for_zero2(source, codec, config.model)
     else:
         policy = load_policy(source, codec, config.model)
     if lora.rank:
