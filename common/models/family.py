@@ -60,8 +60,12 @@ class Family(ABC):
         """Changes how the vision tower computes, and not what. `fused` allows compiled kernels."""
 
     @classmethod
-    def load_config(cls, source: str) -> Any:
+    def read_config(cls, source: str) -> Any:
+        """It needs no processor, so a plan can call it."""
         return AutoConfig.from_pretrained(source)
+
+    def load_config(self, source: str) -> Any:
+        return self.read_config(source)
 
     def user_turn(self, text: str, images: int) -> object:
         return [{"type": "image"}] * images + [{"type": "text", "text": text}]

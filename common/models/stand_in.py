@@ -19,7 +19,7 @@ def read_architecture(name: str) -> Any:
     if published := published_config(name):
         return published
     with model_source(name, seed=0) as source, naming_the_model(source):
-        return family_of(source).load_config(source)
+        return family_of(source).read_config(source)
 
 
 def stand_in_codec(architecture: Any, config: ModelConfig) -> Codec:
