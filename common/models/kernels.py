@@ -13,17 +13,22 @@ from typing import Any
 import torch
 from torch import Tensor
 
+# Each width, type and temperature is one, and a process may train several models in turn.
+MOST_VARIANTS = 256
+
 
 def _kernel(*row_arguments: int) -> Callable[[Callable[..., Any]], Any]:
     """Makes an operator. The arguments at these places have the rows as their first axis."""
 
     def register(formula: Callable[..., Any]) -> Any:
-        compiled = cache(lambda: torch.compile(formula, fullgraph=True, dynamic=False))
+        compiled = cache(lambda: _compile(formula))
 
         @wraps(formula)
         def run(*arguments: Any) -> Any:
             plain = [_plain(a) if isinstance(a, Tensor) else a for a in arguments]
-            with torch.no_grad(), torch.autocast(plain[0].device.type, enabled=False):
+            # The compiler tells autocast's settings apart even while it is off.
+            off = torch.autocast(plain[0].device.type, torch.bfloat16, False, cache_enabled=False)
+            with torch.no_grad(), off:
                 # The compiler would make a kernel of its own for a single row.
                 if len(plain[0]) < 2:
                     return formula(*plain)
@@ -40,6 +45,14 @@ def _kernel(*row_arguments: int) -> Callable[[Callable[..., Any]], Any]:
         return operator
 
     return register
+
+
+def _compile(formula: Callable[..., Any]) -> Callable[..., Any]:
+    # That fusion is chosen by the number of rows, so longer micro-batches would compile again.
+    options: dict[str, Any] = {"triton.mix_order_reduction": False}
+    return torch.compile(
+        formula, fullgraph=True, dynamic=False, options=options, recompile_limit=MOST_VARIANTS
+    )
 
 
 def _plain(tensor: Tensor) -> Tensor:

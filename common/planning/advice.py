@@ -1,10 +1,12 @@
 """Settings with which a run that does not fit its card would."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from common.config.keys import SIZES, differences, with_values
 from common.config.schema import Config
+from common.planning.card import GB
+from common.planning.needs import host_bytes
 from common.planning.planner import Planner
 
 Changes = Mapping[str, object]
@@ -18,8 +20,14 @@ LORA_RANK = 32
 GPUS_A_NODE = (2, 4, 8)
 
 
-def ways_to_fit(planner: Planner, config: Config) -> list[list[str]]:
-    """Each is a list of overrides that has been counted to fit. `parallel.workers` must be set."""
+@dataclass(frozen=True)
+class Way:
+    overrides: list[str]
+    host_gb: float
+
+
+def ways_to_fit(planner: Planner, config: Config) -> list[Way]:
+    """Each has been counted to fit. `parallel.workers` must be set."""
     free = replace(config, fitted=SIZES)
     if found := _first_that_fits(planner, config, _one_by_one(free, ({}, *THRIFT))):
         return [found]
@@ -42,15 +50,18 @@ def _one_by_one(config: Config, changes: tuple[Changes, ...]) -> Iterator[Config
         yield (config := with_values(config, change))
 
 
-def _first_that_fits(planner: Planner, given: Config, tried: Iterator[Config]) -> list[str] | None:
+def _first_that_fits(planner: Planner, given: Config, tried: Iterator[Config]) -> Way | None:
     for config in tried:
         workers = (config.parallel.workers or 1) * config.task.nodes
         fitted = planner.fitted(config, workers)
         if planner.phases(fitted, workers).fit(planner.card):
             changed = differences(given, replace(fitted, fitted=given.fitted))
-            return [
-                _typed(key, now) for key, (_, now) in changed.items() if key not in given.fitted
-            ]
+            values = {key: now for key, (_, now) in changed.items() if key not in given.fitted}
+            if "parallel.name" in values:
+                # ZeRO would otherwise take every GPU that it finds.
+                values["parallel.workers"] = fitted.parallel.workers
+            host_gb = host_bytes(fitted, planner.rehearsal(fitted), workers) / GB
+            return Way([_typed(key, value) for key, value in values.items()], host_gb)
     return None
 
 

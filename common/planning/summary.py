@@ -47,7 +47,7 @@ def plan_run(config: Config) -> dict[str, Any]:
         **asdict(count_work(fitted, rehearsal, workers)),
         "fits": (fits := phases.fit(card)),
         "starves_vllm": phases.starves_vllm,
-        "ways_to_fit": [] if fits else ways_to_fit(planner, config),
+        "ways_to_fit": [] if fits else list(map(asdict, ways_to_fit(planner, config))),
     }
 
 
@@ -91,5 +91,8 @@ def _verdict(plan: Mapping[str, Any]) -> list[str]:
             f"{refusal} Nor does it with LoRA, an offloaded optimizer or eight GPUs. Take a "
             "smaller model, or lower rollout.max_new_tokens and rollout.max_prompt_tokens."
         ]
-    ways = [f"  {' '.join(way)}" for way in plan["ways_to_fit"]]
+    ways = [
+        f"  {' '.join(way['overrides'])}  # host memory {way['host_gb']:.0f} GB"
+        for way in plan["ways_to_fit"]
+    ]
     return [f"{refusal} It would with {'this' if len(ways) == 1 else 'any one of these'}:", *ways]

@@ -23,7 +23,9 @@ def run_sweep(sweep: Sweep, launch: Launch) -> None:
     failures = {job.title: job.refusal for job in sweep.jobs if job.refusal}
     if len(failures) == len(sweep.jobs):
         raise UserError(sweep.jobs[0].refusal)
-    finished = [job for job in sweep.jobs if job.config and is_finished(job.folder)]
+    # A plan is read on the console, so it is made again.
+    lasting = (job for job in sweep.jobs if job.config and job.config.task.name != "plan")
+    finished = [job for job in lasting if is_finished(job.folder)]
     pending = [job for job in sweep.jobs if job.config and job not in finished]
     write_listing(sweep)
     _check_finished(job.config for job in finished if job.config)

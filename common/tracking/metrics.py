@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from statistics import fmean
 
-from common.memory.usage import Peak, wait_for_gpu
 from common.rewards.total import Verdict
 from common.sampling.rollout import Group
 
@@ -17,16 +16,20 @@ class Stopwatch:
     """Kernels run behind the host, so each reading waits for those that have been launched."""
 
     def __init__(self) -> None:
-        wait_for_gpu()
+        # Late, since it imports torch, which `task=score` does without.
+        from common.memory import usage
+
+        self._usage = usage
+        usage.wait_for_gpu()
         self._started = time.perf_counter()
         self._phases: dict[str, float] = {}
         self._peak_bytes = 0
 
     @contextmanager
     def phase(self, name: str) -> Iterator[None]:
-        started, peak = time.perf_counter(), Peak()
+        started, peak = time.perf_counter(), self._usage.Peak()
         yield
-        wait_for_gpu()
+        self._usage.wait_for_gpu()
         self._peak_bytes = max(self._peak_bytes, peak.read())
         self._phases[f"time/{name}"] = time.perf_counter() - started
 

@@ -57,6 +57,7 @@ class RunFolder:
         self.path = path
         self.start, self.best, self.final = path / "start", path / "best", path / "final"
         self.checkpoints = path / "checkpoints"
+        self.plan = path / "plan"
         self.summary_file = path / "summary.json"
         self.metrics_file = path / "metrics.jsonl"
         self.inputs_file = path / "inputs.json"
@@ -134,6 +135,9 @@ class RunFolder:
         if not (self.path / "config.yaml").exists():
             return
         stored = read_config(self.path / "config.yaml")
+        if stored.task.name == "plan" and config.task.name != "plan":
+            self._set_plan_aside()
+            return
         changed = "".join(
             f"\n  {key}: {was} then, {now} now"
             for key, (was, now) in differences(stored, config).items()
@@ -153,6 +157,13 @@ class RunFolder:
                 )
             if environment["reward_files"] != digest_reward_files(config.reward):
                 warn(f"A reward file has changed since the steps in {self.path} were taken.")
+
+    def _set_plan_aside(self) -> None:
+        """A plan makes way for the run that it was made for."""
+        self.plan.mkdir(exist_ok=True)
+        for name in "summary.json", "config.yaml", "environment.json":
+            if (self.path / name).exists():
+                (self.path / name).replace(self.plan / name)
 
 
 @contextmanager

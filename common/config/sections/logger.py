@@ -19,5 +19,6 @@ class LoggerConfig(Section):
 
 
 def logger_problems(logger: LoggerConfig, task: str) -> Iterator[str]:
-    if logger.name == "wandb" and task not in SUMMARISED_TASKS:
+    # A plan takes a training command as it is.
+    if logger.name == "wandb" and task not in (*SUMMARISED_TASKS, "plan"):
         yield f"logger=wandb has nothing to log for task={task}. Leave it out."

@@ -72,6 +72,10 @@ def test_compiled_kernels_give_the_same_gradients_and_serve_every_length(tiny_fo
     # Each pass of the norms and MLPs of two widths, of the tower's rotary and of the head.
     assert compare(10_000, 64) == before + 12
     assert compare(1, 1) == compare(115, 7) == before + 12
+    # As the sampler calls it.
+    with torch.autocast("cpu", enabled=False, cache_enabled=True):
+        kernels.rms_norm(torch.ones(5, 64), torch.ones(64), 1e-6)
+    assert counters["stats"]["unique_graphs"] == before + 12
 
 
 def test_the_fused_head_bars_what_the_plain_one_does(tiny):

@@ -73,8 +73,26 @@ def test_each_way_out_fits_when_it_is_typed(wide):
     refused = plan_run(config)
     assert not refused["fits"] and len(refused["ways_to_fit"]) == 3
     for way in refused["ways_to_fit"]:
-        assert f"\n  {' '.join(way)}" in describe_plan(refused, config)
-        assert plan(*wide, "task.gpu_gb=24", *way)["fits"], way
+        assert f"\n  {' '.join(way['overrides'])}  #" in describe_plan(refused, config)
+        typed = plan(*wide, "task.gpu_gb=24", *way["overrides"])
+        assert typed["fits"] and typed["host_gb"] == way["host_gb"], way
+
+
+def test_a_plan_and_its_run_share_a_folder_in_either_order(tmp_path):
+    command = *QUICK, "train.warm_start.steps=1", "train.steps=0", "train.eval_every=0"
+    planned = read_summary(run_here(tmp_path, *command, "task=plan", "logger=wandb"))
+    assert read_summary(run_here(tmp_path, *command))["steps"] == 0
+    assert read_summary(tmp_path / "plan") == planned
+
+    # As if it had failed in its first step.
+    shutil.rmtree(tmp_path / "final")
+    (tmp_path / "summary.json").unlink()
+    files = {file: file.read_bytes() for file in tmp_path.glob("[!p]*/*")}
+    files[tmp_path / "config.yaml"] = (tmp_path / "config.yaml").read_bytes()
+    run_here(tmp_path, *command, "task=plan", "task.gpu_gb=24")
+    assert read_summary(tmp_path / "plan")["card_gb"] == 24
+    assert len(files) > 3 and all(file.read_bytes() == was for file, was in files.items())
+    assert not (tmp_path / "summary.json").exists()
 
 
 def test_a_size_that_was_set_is_kept_and_blamed(wide):
@@ -82,7 +100,8 @@ def test_a_size_that_was_set_is_kept_and_blamed(wide):
     free, forced = plan(*settings), plan(*settings, "train.micro_batch_tokens=65536")
     assert free["fits"] and free["micro_batch_tokens"] < 65536
     assert not forced["fits"] and forced["micro_batch_tokens"] == 65536
-    assert forced["ways_to_fit"] == [[f"train.micro_batch_tokens={free['micro_batch_tokens']}"]]
+    (way,) = forced["ways_to_fit"]
+    assert way["overrides"] == [f"train.micro_batch_tokens={free['micro_batch_tokens']}"]
 
 
 def test_a_share_too_small_for_vllm_is_named(wide):
