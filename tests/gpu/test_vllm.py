@@ -14,12 +14,12 @@ pytestmark = pytest.mark.skipif(
 )
 
 
-def test_t36_t37_a_sleeping_engine_leaves_the_card_and_the_threads(tiny_folder, tmp_path):
+def test_a_sleeping_engine_leaves_the_card_and_the_threads(tiny_folder, tmp_path):
     check = vllm_checks.__file__, "check_beside_the_trainer", tiny_folder
     run_to_end(tmp_path, sys.executable, *check)
 
 
-def test_t38_a_second_run_compiles_nothing_new(warm_tiny, tmp_path, monkeypatch):
+def test_a_second_run_compiles_nothing_new(warm_tiny, tmp_path, monkeypatch):
     monkeypatch.setenv("VLLM_CACHE_ROOT", str(tmp_path / "compiled"))
     settings, kept = (*QUICK, "engine=vllm", "model.dtype=bfloat16", "train.steps=1"), []
     for name, source in ("first", warm_tiny), ("second", tmp_path / "first" / "final"):

@@ -176,7 +176,7 @@ def test_the_pixels_that_reach_the_model_are_the_noisy_ones(tiny_folder, frozen)
         assert (under_noise - sampled).abs().max() < 1e-5 < (under_clean - sampled).abs().max()
 
 
-def test_t6_the_prefix_is_the_sampled_ids_even_where_text_would_encode_otherwise(tiny):
+def test_the_prefix_is_the_sampled_ids_even_where_text_would_encode_otherwise(tiny):
     codec, asked = tiny.codec, question()
     ids = tuple(token for letter in "red or green" for token in codec.encode(letter))
     assert codec.encode(codec.decode(ids)) != ids

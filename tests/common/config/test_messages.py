@@ -52,10 +52,10 @@ from common.errors import UserError
         ("task=score", "needs input=FILE"),
         ("task=score input=nowhere", "input=nowhere is not a file"),
         ("task=score input=a(1).jsonl", "Quote a value"),
-        # T7: a top-p that only the sampler applied would bias every ratio.
+        # A top-p that only the sampler applied would bias every ratio.
         ("rollout.top_p=0.8", "rollout.top_p is not a setting"),
         ("+rollout.top_p=0.8", "rollout.top_p is not a setting"),
-        # T14: a group of one has nothing to compare with.
+        # A group of one has nothing to compare with.
         ("rollout.samples=1", "gives algorithm=rloo no group"),
         ("algorithm=grpo rollout.samples=1", "gives algorithm=grpo no group"),
     ],

@@ -29,7 +29,7 @@ def half_transparent(mode):
 
 
 @pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
-def test_t29_transparent_black_loads_as_white(mode):
+def test_transparent_black_loads_as_white(mode):
     assert np.asarray(load_image(half_transparent(mode), MANY)).tolist() == [[[255] * 3, [0] * 3]]
 
 
@@ -46,7 +46,7 @@ STORED_AS = {
 
 
 @pytest.mark.parametrize("orientation", STORED_AS)
-def test_t30_every_orientation_loads_upright_from_every_source(orientation, tmp_path):
+def test_every_orientation_loads_upright_from_every_source(orientation, tmp_path):
     upright, exif = np.asarray(noise_image(5, 3)), Image.Exif()
     exif[0x0112] = orientation
     data = png(Image.fromarray(STORED_AS[orientation](upright)), exif=exif)

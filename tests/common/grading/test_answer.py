@@ -264,11 +264,11 @@ def test_option_texts(response, options, expected):
         ("(a) The span is short. (b) The mass is low.", None),
     ],
 )
-def test_t33_a_letter_in_ordinary_prose_is_no_answer(response, options, expected):
+def test_a_letter_in_ordinary_prose_is_no_answer(response, options, expected):
     assert read_answer(response, options) == expected
 
 
-def test_t34_a_reply_without_an_answer_is_unparsed_under_every_seed():
+def test_a_reply_without_an_answer_is_unparsed_under_every_seed():
     state = random.getstate()
     for seed in range(100):
         random.seed(seed)
@@ -278,7 +278,7 @@ def test_t34_a_reply_without_an_answer_is_unparsed_under_every_seed():
 
 @pytest.mark.parametrize("frame", ["{}", "<answer>{}</answer>", "Answer: {}", r"\boxed{{{}}}"])
 @pytest.mark.parametrize("hedge", HEDGES)
-def test_t35_a_hedge_is_no_answer(frame, hedge):
+def test_a_hedge_is_no_answer(frame, hedge):
     assert read_answer(frame.format(hedge), BIRDS) is None
 
 
@@ -296,7 +296,7 @@ def test_t35_a_hedge_is_no_answer(frame, hedge):
         "C, not A, but perhaps the wren",
     ],
 )
-def test_t35_a_tag_that_keeps_another_option_open_is_no_answer(frame, hedge):
+def test_a_tag_that_keeps_another_option_open_is_no_answer(frame, hedge):
     assert read_answer(frame.format(hedge), BIRDS) is None
 
 
@@ -321,7 +321,7 @@ def test_t35_a_tag_that_keeps_another_option_open_is_no_answer(frame, hedge):
         "A is correct. B is correct.",
     ],
 )
-def test_t35_two_different_final_answers_are_no_answer(response):
+def test_two_different_final_answers_are_no_answer(response):
     assert read_answer(response, BIRDS) is None
 
 
@@ -444,7 +444,7 @@ def test_the_tag_outranks_any_reasoning(reasoning, letter):
 
 
 @given(st.permutations("ABCD"), RESPONSES.filter(lambda text: "think>" not in text))
-def test_t35_nothing_between_two_different_tags_makes_them_an_answer(letters, between):
+def test_nothing_between_two_different_tags_makes_them_an_answer(letters, between):
     response = f"<answer>{letters[0]}</answer>{between}<answer>{letters[1]}</answer>"
     assert read_answer(response, BIRDS) is None
 

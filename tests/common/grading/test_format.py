@@ -47,5 +47,5 @@ def test_anything_else_is_not(response):
         "<think><answer>A</answer></think><answer>B</answer>",
     ],
 )
-def test_t35_several_answer_tags_earn_no_format_reward(response):
+def test_several_answer_tags_earn_no_format_reward(response):
     assert not is_well_formatted(response)

@@ -63,7 +63,7 @@ def test_an_open_answer_is_read(response, answer):
         f"<answer>{'1+' * 400}1</answer>",
     ],
 )
-def test_t34_t35_a_hedge_or_mere_working_is_no_answer(response):
+def test_a_hedge_or_mere_working_is_no_answer(response):
     assert read_answer(response, ()) is None
 
 

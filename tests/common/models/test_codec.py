@@ -41,7 +41,7 @@ def test_prompt_ids_are_the_processors_own(request, source):
         assert list(prompt.ids) == plain_inputs(codec, prompt)["input_ids"][0].tolist()
 
 
-def test_t1_a_prompt_too_long_only_with_its_image_tokens_is_refused(codec):
+def test_a_prompt_too_long_only_with_its_image_tokens_is_refused(codec):
     asked = question(sizes=[(224, 224)])
     prompt = codec.prompt(asked)
     unexpanded = len(codec.chat_ids(prompt.text, images=1))
@@ -51,7 +51,7 @@ def test_t1_a_prompt_too_long_only_with_its_image_tokens_is_refused(codec):
 
 
 @pytest.mark.parametrize("size", [(1, 1), (1, 500), (500, 1), (27, 27), (1, 20_000)])
-def test_t31_odd_image_sizes_run_through_the_model(tiny, size):
+def test_odd_image_sizes_run_through_the_model(tiny, size):
     prompt = tiny.codec.prompt(question(sizes=[size]))
     assert torch.isfinite(tiny([Tree(prompt, [(5, 6)])], Decoding(4))).all()
 

@@ -15,7 +15,7 @@ class LargestTensor(TorchDispatchMode):
         return result
 
 
-def test_t19_no_logits_beyond_one_chunk_and_the_naive_gradient():
+def test_no_logits_beyond_one_chunk_and_the_naive_gradient():
     random = torch.Generator().manual_seed(0)
     tokens, vocabulary = 400, 150_000
     projection = torch.nn.Linear(8, vocabulary, bias=False)

@@ -44,7 +44,7 @@ def test_cut_off_weights_get_a_message(tiny_folder, tmp_path):
 
 
 @pytest.mark.parametrize("source", ["tiny_folder", "smolvlm", "internvl", "smollm2"])
-def test_t10_an_export_has_the_keys_of_the_original_checkpoint(request, tmp_path, source):
+def test_an_export_has_the_keys_of_the_original_checkpoint(request, tmp_path, source):
     def keys(folder):
         with safe_open(Path(folder, "model.safetensors"), "pt") as file:
             return set(file.keys())

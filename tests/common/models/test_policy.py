@@ -67,7 +67,7 @@ def tiny_reference(tiny_folder):
 @pytest.mark.parametrize("frozen", [False, True])
 @pytest.mark.parametrize("checkpointing", [False, True])
 @pytest.mark.parametrize(("budget", "batches"), [(1, 12), (115, 6), (330, 2), (10_000, 1)])
-def test_t5_t15_tiny_packed_equals_plain(
+def test_tiny_packed_equals_plain(
     tiny_folder, tiny_reference, budget, batches, checkpointing, frozen
 ):
     policy = policy_from(
@@ -105,7 +105,7 @@ def test_smolvlm_packed_equals_plain(smolvlm, smolvlm_reference, budget, checkpo
 
 
 @pytest.mark.parametrize("checkpointing", [False, True])
-def test_t4_internvl_packed_equals_plain_for_one_three_and_five_tiles(internvl, checkpointing):
+def test_internvl_packed_equals_plain_for_one_three_and_five_tiles(internvl, checkpointing):
     settings = (
         f"model.max_pixels={INTERNVL_PIXELS}",
         f"model.gradient_checkpointing={checkpointing}",

@@ -41,13 +41,13 @@ def is_requeued_unsaved(tmp_path):
     return warn_job
 
 
-def test_t45_a_job_has_time_to_save_within_the_stated_limits_only(is_requeued_unsaved):
+def test_a_job_has_time_to_save_within_the_stated_limits_only(is_requeued_unsaved):
     assert not is_requeued_unsaved() and not is_requeued_unsaved(timeout_min=SHORTEST)
     assert is_requeued_unsaved(timeout_min=5 * RECIPE["signal_delay_s"] // 60)
     assert is_requeued_unsaved(max_num_timeout=1)
 
 
-def test_t45_both_recipes_ask_for_cpus_memory_and_time():
+def test_both_recipes_ask_for_cpus_memory_and_time():
     assert {"cpus_per_task", "mem_gb", "timeout_min"} <= RECIPE.keys()
     asked = re.findall(r"--([\w-]+)=", " ".join(re.findall(r"#SBATCH .*", PAGE)))
     assert {"cpus-per-task", "mem", "time", "signal"} <= set(asked)

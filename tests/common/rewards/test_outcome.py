@@ -21,7 +21,7 @@ def test_the_weighted_sum_by_hand():
     assert verdicts[0].record() == {"terms": {"accuracy": 1.0}, "reward": 2.0}
 
 
-def test_t34_no_answer_scores_nothing_under_any_seed_and_counts_as_unreadable():
+def test_no_answer_scores_nothing_under_any_seed_and_counts_as_unreadable():
     reward = build_reward(compose_config(["reward=outcome"]).reward, [])
     for seed in range(100):
         random.seed(seed)
@@ -31,7 +31,7 @@ def test_t34_no_answer_scores_nothing_under_any_seed_and_counts_as_unreadable():
 
 
 @pytest.mark.parametrize("gold", "AB")
-def test_t35_tagging_two_answers_earns_nothing_for_either(gold):
+def test_tagging_two_answers_earns_nothing_for_either(gold):
     hedge = "<think>Either.</think><answer>A</answer><answer>B</answer>"
     ((verdict,),) = judge([group_of([hedge], question(gold=gold))])
     assert verdict.record()["terms"] == {"accuracy": 0, "format": 0}

@@ -73,7 +73,7 @@ def test_greedy_output_equals_generate(request, fixture):
 
 
 @pytest.mark.parametrize("temperature", [1.0, 0.6])
-def test_t5_t7_cached_packed_padded_and_single_logprobs_agree(tiny, tiny_folder, temperature):
+def test_cached_packed_padded_and_single_logprobs_agree(tiny, tiny_folder, temperature):
     model = plain_model(tiny_folder)
     # Likely stops make the rows end at different times.
     favour(tiny, tiny.codec.stop_ids, by=4.5 * temperature)
@@ -110,7 +110,7 @@ def test_samples_follow_their_seeds_and_not_the_batch(tiny):
     assert len(set(together)) == len(together)
 
 
-def test_t2_placeholders_and_ids_beyond_the_tokenizer_are_never_drawn(tiny):
+def test_placeholders_and_ids_beyond_the_tokenizer_are_never_drawn(tiny):
     tokenizer = tiny.codec.tokenizer
     names = ["<|image_pad|>", "<|video_pad|>", "<|vision_start|>", "<|vision_end|>"]
     beyond = range(len(tokenizer), len(tiny.head.weight))
@@ -124,7 +124,7 @@ def test_t2_placeholders_and_ids_beyond_the_tokenizer_are_never_drawn(tiny):
         assert drawn and not drawn & forbidden
 
 
-def test_t2_smolvlm_bans_every_token_that_frames_an_image(smolvlm):
+def test_smolvlm_bans_every_token_that_frames_an_image(smolvlm):
     policy = policy_from(smolvlm)
     names = [
         "<image>",
@@ -144,7 +144,7 @@ def with_generation_config(source, folder, **settings):
     return policy_from(folder)
 
 
-def test_t8_generation_config_changes_no_sample(tiny, tiny_folder, tmp_path):
+def test_generation_config_changes_no_sample(tiny, tiny_folder, tmp_path):
     settings = {"do_sample": True, "top_k": 1, "repetition_penalty": 5.0, "temperature": 0.1}
     altered = with_generation_config(tiny_folder, tmp_path / "model", **settings)
     assert sample(altered, requests_for(altered), Decoding(16)) == sample(
@@ -153,7 +153,7 @@ def test_t8_generation_config_changes_no_sample(tiny, tiny_folder, tmp_path):
 
 
 @pytest.mark.parametrize("stop", ["<|im_end|>", "<|endoftext|>"], ids=["eos", "second eos is pad"])
-def test_t17_a_response_ends_on_its_first_stop_token(tiny, tiny_folder, tmp_path, stop):
+def test_a_response_ends_on_its_first_stop_token(tiny, tiny_folder, tmp_path, stop):
     tokenizer = tiny.codec.tokenizer
     stops = [tokenizer.eos_token_id, tokenizer.pad_token_id]
     policy = with_generation_config(tiny_folder, tmp_path / "model", eos_token_id=stops)

@@ -25,7 +25,7 @@ def folder_of(policy):
         return folder
 
 
-def test_t38_runs_and_checkpoints_of_one_model_share_a_folder(tiny, tmp_path):
+def test_runs_and_checkpoints_of_one_model_share_a_folder(tiny, tmp_path):
     with model_source("tiny", seed=1) as source:
         other_run = policy_from(source, "model.gradient_checkpointing=true")
     save_policy(tiny, {name: w.bfloat16() for name, w in plain_weights(tiny)}, tmp_path / "final")
@@ -37,7 +37,7 @@ def test_t38_runs_and_checkpoints_of_one_model_share_a_folder(tiny, tmp_path):
     assert json.loads((folder_of(tiny) / "config.json").read_text())["dtype"] == "float32"
 
 
-def test_t38_another_config_or_processor_has_another_folder(tiny, tiny_folder):
+def test_another_config_or_processor_has_another_folder(tiny, tiny_folder):
     first, smaller = folder_of(tiny), folder_of(policy_from(tiny_folder, "model.max_pixels=7056"))
     tiny.model.config.text_config.rms_norm_eps *= 2
     assert len({first, smaller, folder_of(tiny)}) == 3
@@ -64,7 +64,7 @@ def test_a_cache_that_cannot_be_written_only_costs_time(tiny, empty_cache, capsy
     assert "HF_HOME" in capsys.readouterr().out
 
 
-def test_t39_cudnn_attention_is_off_with_the_transformers_engine(tiny):
+def test_cudnn_attention_is_off_with_the_transformers_engine(tiny):
     torch.backends.cuda.enable_cudnn_sdp(True)
     build_engine(compose_config(["model=tiny"]), tiny, [question()])
     assert not torch.backends.cuda.cudnn_sdp_enabled()

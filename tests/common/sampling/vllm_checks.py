@@ -48,7 +48,7 @@ def check_engine(source):
     sizes = [[(112, 56)], [], [(56, 56), (112, 112)]]
     prompts = [policy.codec.prompt(question(sizes=of_one)) for of_one in sizes]
 
-    # T3, T7: the engine itself raises if vLLM's prompt ids are not the trainer's.
+    # The engine itself raises if vLLM's prompt ids are not the trainer's.
     for prompt in prompts:
         for prefix in (), (40, 41, 42):
             done = sample(engine, prompt, prefix=prefix)
@@ -79,7 +79,6 @@ def check_engine(source):
 
 
 def check_start(engine, policy):
-    """T38."""
     from vllm import envs
 
     with model_folder(policy) as folder:
@@ -117,7 +116,7 @@ def check_image_work(engine, clean):
 
 
 def check_gpu_options(engine, policy, config):
-    """T36, as far as a CPU can follow."""
+    """Nothing may cap the trainer's memory, as far as a CPU can follow that."""
     from vllm import EngineArgs
     from vllm.platforms import current_platform
     from vllm.v1.worker.gpu.sample.logit_bias import MAX_NUM_LOGIT_BIAS_TOKENS
@@ -142,7 +141,6 @@ def check_gpu_options(engine, policy, config):
 
 
 def check_noisy_views(engine, policy, clean):
-    """T13."""
     views = [clean, *(draw_view(clean, seed).render() for seed in (0, 1))]
     for view in views:
         done = sample(engine, view)
@@ -157,7 +155,7 @@ def check_noisy_views(engine, policy, clean):
 
 
 def check_sync(engine, policy, prompt):
-    """T9, on a prompt whose prefix and image are cached, and T10."""
+    """New weights must reach a prompt whose prefix and image are cached, and all of them."""
     vision = policy.codec.family.vision_modules(policy.model)
     torch.manual_seed(0)
     for module in *vision, policy.model.get_decoder():
@@ -181,7 +179,7 @@ def check_sync(engine, policy, prompt):
 
 
 def check_ends(engine, policy, prompt):
-    """T2 and T17: the banned tokens and the ones that end a response are made the likeliest."""
+    """The banned tokens and the ones that end a response are made the likeliest."""
     original = policy.head.weight.detach().clone()
     for ender in policy.codec.tokenizer.eos_token_id, *policy.codec.encode("</answer>"):
         with torch.no_grad():
@@ -206,7 +204,7 @@ def check_gap_rises_without_sync(source):
     gaps = [line["sampler/logprob_gap"] for line in untimed(run)]
     print("gaps", gaps)
     assert max(gaps[:2]) < TOLERANCE and min(gaps[2:]) > 0.01
-    assert not torch.backends.cuda.cudnn_sdp_enabled()  # T39
+    assert not torch.backends.cuda.cudnn_sdp_enabled()
 
 
 def check_group_outlives_engine(source):
@@ -219,7 +217,7 @@ def check_group_outlives_engine(source):
 
 
 def check_threads(policy, config):
-    """T37. The CPU's worker is made to lower the threads as the GPU's does."""
+    """The CPU's worker is made to lower the threads as the GPU's does."""
     del os.environ["OMP_NUM_THREADS"]
     set_environment(in_group=True)
     from vllm.utils.torch_utils import set_torch_threads_for_runtime
@@ -263,7 +261,7 @@ def check_sleep(source):
 
 
 def check_beside_the_trainer(source):
-    """On a GPU only: T36 and T37, and T9 and T13 across a real sleep."""
+    """On a GPU only: the trainer keeps its memory and its threads across a real sleep."""
     del os.environ["OMP_NUM_THREADS"]
     torch.set_num_threads(2)
     policy = policy_from(source)

@@ -61,7 +61,7 @@ def snapshot(folder):
     return {file: file.stat().st_mtime_ns for file in folder.rglob("*") if file.name != ".lock"}
 
 
-def test_t24_t27_a_sweep_outlives_an_interruption_and_a_failure(tmp_path, warm_tiny, wandb_home):
+def test_a_sweep_outlives_an_interruption_and_a_failure(tmp_path, warm_tiny, wandb_home):
     settings = f"model.name={warm_tiny}", "train.steps=3", "+reward.custom.x=terms.py:eventful"
     grid = "sweep=truncation_ratio", "reward.scs.truncation_ratio=0.2,0.8", "seed=0,1"
     with started(tmp_path, *RUN, *QUICK, *settings, *grid, "logger=wandb") as sweep:

@@ -84,7 +84,7 @@ def test_check_compares_with_the_sets_own_test_split(start):
     assert [(row["id"], row["train_id"]) for row in overlap] == [("test/t", "q0")]
 
 
-def test_t32_damaged_and_huge_images_are_reported_by_row_before_step_one(start, tmp_path):
+def test_damaged_and_huge_images_are_reported_by_row_before_step_one(start, tmp_path):
     photo = io.BytesIO()
     noise_image(64, 64).save(photo, "JPEG")
     write(tmp_path / "cut.jpg", photo.getvalue()[:-900])
@@ -125,7 +125,7 @@ def test_five_percent_of_bad_rows_pass_and_more_need_leave(start, tmp_path, caps
 
 
 @pytest.mark.parametrize("chdir", [False, True])
-def test_t28_a_relative_path_finds_the_same_file(tmp_path, tiny_folder, monkeypatch, chdir):
+def test_a_relative_path_finds_the_same_file(tmp_path, tiny_folder, monkeypatch, chdir):
     for folder, question in (tmp_path, "Right?"), (tmp_path / "job", "Decoy?"):
         write(folder / "data" / "rows.jsonl", rows(1, question=question))
     write(tmp_path / "data" / "red.png", png())

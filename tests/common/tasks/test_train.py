@@ -142,14 +142,14 @@ def test_a_reference_is_loaded_only_for_a_kl(train, monkeypatch, coef, loads):
         assert first["kl"] == 0 != second["kl"]
 
 
-def test_t18_a_batch_that_is_all_cut_off_warns_and_logs_true_lengths(train, capsys):
+def test_a_batch_that_is_all_cut_off_warns_and_logs_true_lengths(train, capsys):
     (line, _) = untimed(train("rollout.max_new_tokens=3"))
     assert (line["response/tokens"], line["response/cut_off"]) == (3, 1)
     assert math.isfinite(line["loss"]) and math.isfinite(line["grad_norm"])
     assert "every response was cut off" in capsys.readouterr().out
 
 
-def test_t1_long_prompts_are_listed_before_step_one(train, capsys):
+def test_long_prompts_are_listed_before_step_one(train, capsys):
     run = train("rollout.max_prompt_tokens=89", "dataset.max_skipped=1")
     skipped = {row["id"] for row in read_jsonl(run / "skipped.jsonl")}
     asked = {row["question_id"] for file in run.glob("rollouts/*") for row in read_jsonl(file)}

@@ -84,7 +84,7 @@ def test_a_table_takes_questions_with_any_number_of_images(tmp_path):
     assert rollout_table(RunFolder(tmp_path), 2) is None
 
 
-def test_t24_a_resumed_run_keeps_its_id_and_may_change_its_logger(train):
+def test_a_resumed_run_keeps_its_id_and_may_change_its_logger(train):
     def crash_at(last):
         def crash(step):
             if step == last:

@@ -67,7 +67,7 @@ def test_kl_estimators_by_hand():
     assert kl_estimate(policy, reference, "k3").tolist() == pytest.approx([math.log(2) - 0.5, 0])
 
 
-def test_t16_k3_and_its_gradient_stay_finite():
+def test_k3_and_its_gradient_stay_finite():
     policy = torch.tensor([-100.0, 0.0], requires_grad=True)
     kl = kl_estimate(policy, torch.tensor([0.0, -100.0]), "k3")
     kl.sum().backward()
@@ -76,11 +76,11 @@ def test_t16_k3_and_its_gradient_stay_finite():
 
 @pytest.mark.parametrize("name", NAMES)
 @given(st.floats(-9, 9), st.integers(2, 17))
-def test_t14_equal_rewards_give_exactly_zero(name, reward, samples):
+def test_equal_rewards_give_exactly_zero(name, reward, samples):
     assert set(advantages(name, [[reward] * samples], range(1, samples + 1))) == {0}
 
 
-def test_t14_equal_half_precision_rewards_give_zero():
+def test_equal_half_precision_rewards_give_zero():
     rewards = torch.full((1, 3), 0.1, dtype=torch.float16)
     assert sequence_scores(rewards, "standardize").tolist() == [[0, 0, 0]]
 

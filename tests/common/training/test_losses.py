@@ -32,7 +32,7 @@ def test_the_importance_weight_is_capped_and_has_no_gradient():
     assert sampler.grad is None
 
 
-def test_t16_huge_log_ratios_give_a_finite_loss_and_gradient():
+def test_huge_log_ratios_give_a_finite_loss_and_gradient():
     logprobs = torch.tensor([0.0, -100, 0, -100], requires_grad=True)
     old, advantages = torch.tensor([-100.0, 0, -100, 0]), torch.tensor([1.0, 1, -1, -1])
     loss = policy_loss(logprobs, old, old.flip(0), advantages, clip=0.2).sum()

@@ -75,7 +75,7 @@ def count_passes(policy):
 
 @pytest.mark.parametrize("budget", [1, 95, 10_000])
 @pytest.mark.parametrize(("whiten", "coef"), [(False, 0.0), (True, 0.0), (True, 0.3)])
-def test_t15_an_update_has_the_gradient_of_the_formulas(
+def test_an_update_has_the_gradient_of_the_formulas(
     tiny, tiny_folder, warm_tiny, budget, whiten, coef
 ):
     groups, model = unequal_groups(tiny), plain_model(tiny_folder)
@@ -139,7 +139,7 @@ def test_later_updates_are_clipped_against_the_weights_before_the_first(tiny, ti
     assert_gradients_match(ours, gradients(model), 1e-4)
 
 
-def test_t6_the_loss_sees_the_sampled_ids(tiny):
+def test_the_loss_sees_the_sampled_ids(tiny):
     groups, seen = unequal_groups(tiny), []
     assert any(tiny.codec.encode(r.text)[: len(r.ids)] != r.ids for r in groups[1].responses)
     tiny.head.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs[2].tolist()))

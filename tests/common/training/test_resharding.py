@@ -91,7 +91,7 @@ def distance(weights, others):
 @pytest.mark.parametrize("step", range(1, len(WORKERS) + 1), ids=lambda n: f"of_{WORKERS[n - 1]}")
 @pytest.mark.parametrize("name", SCENARIOS)
 @pytest.mark.parametrize("stage", STAGES)
-def test_t15_any_number_of_workers_goes_on_with_the_gradients_of_one(runs, stage, name, step):
+def test_any_number_of_workers_goes_on_with_the_gradients_of_one(runs, stage, name, step):
     ours, alone = runs / f"{stage}_{name}", runs / f"single_{name}"
     assert seen(ours, step)["workers"] == WORKERS[step - 1]
     assert seen(ours, step)["norm"] == pytest.approx(seen(alone, step)["norm"], rel=1e-5)

@@ -102,14 +102,14 @@ def train(tmp_path, warm_tiny, monkeypatch):
 
 
 @pytest.mark.parametrize("variant", ["train.warm_start.steps=2", "model.lora.rank=2"])
-def test_t23_t25_restarts_in_and_between_epochs_keep_one_checkpoint(train, variant):
+def test_restarts_in_and_between_epochs_keep_one_checkpoint(train, variant):
     settings = variant, "train.keep_checkpoints=1"
     for step in 2, 3, 5:
         assert checkpoints(train(*settings, crash_after=step)) == [f"step_{step - 1:06d}"]
     assert_same_run(train(*settings), train(*settings, name="whole"))
 
 
-def test_t25_a_full_disk_gets_a_message_and_spares_the_last_checkpoint(train, tmp_path):
+def test_a_full_disk_gets_a_message_and_spares_the_last_checkpoint(train, tmp_path):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
 
     def fill_disk(step):
@@ -155,7 +155,7 @@ def test_a_log_that_is_shorter_than_the_checkpoint_is_refused(train):
         train()
 
 
-def test_t23_a_run_does_not_go_on_with_other_questions(tmp_path, warm_tiny):
+def test_a_run_does_not_go_on_with_other_questions(tmp_path, warm_tiny):
     data, rows = tmp_path / "q.csv", "question,A,B,answer\nOne?,x,y,A\nTwo?,x,y,B\nThree?,x,y,A\n"
     data.write_text(rows)
     source = f"model.name={warm_tiny}", "dataset=file", f"dataset.path={data}", "train.eval_every=0"

@@ -92,7 +92,7 @@ def recorded(runs, backend, name):
 
 @pytest.mark.parametrize("name", EXACT)
 @pytest.mark.parametrize("stage", STAGES)
-def test_t15_two_workers_reach_the_gradients_of_one(runs, stage, name):
+def test_two_workers_reach_the_gradients_of_one(runs, stage, name):
     one, two = recorded(runs, "single", name), recorded(runs, stage, name)
     assert two["norms"] == pytest.approx(one["norms"], rel=1e-5, nan_ok=True)
     norms = [norm for norm in one["norms"] if not math.isnan(norm)]
@@ -103,7 +103,7 @@ def test_t15_two_workers_reach_the_gradients_of_one(runs, stage, name):
 
 
 @pytest.mark.parametrize("stage", STAGES)
-def test_t20_t21_the_scenarios_are_as_uneven_as_they_claim(runs, stage):
+def test_the_scenarios_are_as_uneven_as_they_claim(runs, stage):
     def pairs(name):
         return set(map(frozenset, zip(*recorded(runs, stage, name)["passes"], strict=True)))
 
@@ -116,7 +116,7 @@ def test_t20_t21_the_scenarios_are_as_uneven_as_they_claim(runs, stage):
     assert recorded(runs, "single", "onednn")["onednn"] == 0
 
 
-def test_t11_workers_sample_one_prompt_differently_and_every_run_alike(runs):
+def test_workers_sample_one_prompt_differently_and_every_run_alike(runs):
     def responses(backend):
         rows = read_jsonl(runs / backend / "same_prompt" / "rollouts" / "step_000001.jsonl")
         assert len({(row["question"], *row["options"]) for row in rows}) == 1
@@ -128,7 +128,7 @@ def test_t11_workers_sample_one_prompt_differently_and_every_run_alike(runs):
 
 @pytest.mark.parametrize("name", ["odd_questions", "lora", "internvl", "llama"])
 @pytest.mark.parametrize("backend", ["single", *STAGES])
-def test_t12_t22_final_loads_in_plain_transformers_as_the_trainer_was(runs, backend, name):
+def test_final_loads_in_plain_transformers_as_the_trainer_was(runs, backend, name):
     final = runs / backend / name / "final"
     policy = policy_from(
         final, f"model.max_pixels={INTERNVL_PIXELS if name == 'internvl' else 7056}"
@@ -138,7 +138,7 @@ def test_t12_t22_final_loads_in_plain_transformers_as_the_trainer_was(runs, back
     torch.testing.assert_close(plain, recorded(runs, backend, name)["probe"], atol=1e-5, rtol=0)
 
 
-def test_t12_a_hundred_sharded_syncs_leave_the_base_as_it_was(runs, warm_tiny):
+def test_a_hundred_sharded_syncs_leave_the_base_as_it_was(runs, warm_tiny):
     base, merged = plain_model(warm_tiny), plain_model(runs / "zero3" / "lora" / "final")
     frozen = recorded(runs, "zero3", "lora")["frozen"]
     assert len(frozen) == len(list(base.parameters()))
