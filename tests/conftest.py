@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from importlib.util import find_spec
@@ -13,12 +14,17 @@ if not os.environ.get("FAITHFUL_RL_TEST_GPU"):
     os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["OMP_NUM_THREADS"] = "1"
+# As `run_task` does, but before torch reads it. It spares real models most of their page faults.
+os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 # A suite that is started in the background ignores Ctrl-C, and so would the jobs that it signals.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 pytest.register_assert_rewrite("tests.helpers")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+# A test that needs a download, an extra or a browser is slow without being marked so.
+SLOW_FIXTURES = {"browser", "deepspeed_installed", "minilm", "smollm2", "smolvlm", "vllm_installed"}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -27,13 +33,17 @@ def pytest_collection_modifyitems(items):
     for item in items:
         is_heavy = "smol" in f"{item.name} {item.fixturenames}".lower()
         item.add_marker(pytest.mark.xdist_group("real_models" if is_heavy else item.path.stem))
+        if SLOW_FIXTURES & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+    # The libraries' millions of objects would be searched for garbage again and again.
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
 def shared_data():
     folder = Path(__file__).resolve().parents[2] / "shared" / "data"
     if not folder.is_dir():
-        pytest.skip("the real samples in ../shared/data are missing")
+        skip_outside_ci("the real samples in ../shared/data are missing")
     return folder
 
 

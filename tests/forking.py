@@ -2,16 +2,19 @@
 
 import gc
 import os
+from contextlib import suppress
 from importlib import import_module
 
 from torch.multiprocessing import start_processes
 
 from common.models.loading import quieten_libraries
 from common.parallel.workers import as_worker
+from common.tracking.environment import describe_environment
 from tests.processes import free_port
 
 IMPORTED_LATE = (
     "common.reporting.run_report",
+    "common.assembly.study_runner",
     "common.assembly.training",
     "deepspeed.runtime.zero.muon.muon_optimizer",
     "peft",
@@ -21,14 +24,19 @@ IMPORTED_LATE = (
 )
 
 
-def on_workers(count, work):
-    """Calls `work(world)` in each. Not from pytest's process, whose threads a fork would lose."""
+def preload():
     quieten_libraries()
     for module in IMPORTED_LATE:
-        import_module(module)
-
+        with suppress(ModuleNotFoundError):  # DeepSpeed is an extra.
+            import_module(module)
+    describe_environment()
     # DeepSpeed collects garbage again and again, and would go through every module each time.
     gc.freeze()
+
+
+def on_workers(count, work):
+    """Calls `work(world)` in each. Not from pytest's process, whose threads a fork would lose."""
+    preload()
     start_processes(_join, (count, free_port(), work), count, start_method="fork")
 
 

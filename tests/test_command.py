@@ -8,6 +8,7 @@ import venv
 
 import pytest
 
+from tests.conftest import skip_outside_ci
 from tests.helpers import QUICK, ROOT, read_jsonl, read_summary, run_command
 
 
@@ -72,7 +73,7 @@ def test_an_installed_copy_trains_outside_the_checkout(tmp_path, source):
         (requirement,) = tmp_path.glob("*.whl")
     else:
         if not shutil.which("git"):
-            pytest.skip("git is not installed")
+            skip_outside_ci("git is not installed")
         git = "git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"
         for arguments in ["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Copy"]:
             check(*git, *arguments, cwd=copy)

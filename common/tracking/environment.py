@@ -4,6 +4,7 @@ import os
 import platform
 import subprocess
 import sys
+from functools import cache
 from importlib.metadata import distributions
 from pathlib import Path
 
@@ -16,7 +17,7 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 def describe_environment() -> dict[str, object]:
     return {
         "python": platform.python_version(),
-        "packages": dict(sorted((d.name, d.version) for d in distributions() if d.name)),
+        "packages": dict(_packages()),
         "commit": _git("describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"),
         "hardware": {
             "platform": platform.platform(),
@@ -31,6 +32,13 @@ def digest_reward_files(config: RewardConfig) -> dict[str, str]:
         name: Path(target.rpartition(":")[0]).expanduser() for name, target in config.custom.items()
     }
     return {name: digest_file(file) for name, file in files.items() if file.is_file()}
+
+
+@cache
+def _packages() -> list[tuple[str, str]]:
+    """Reading them takes a second, and a process goes on with the versions that it began with."""
+    described = (package.metadata for package in distributions())
+    return sorted((one["Name"], one["Version"]) for one in described if one["Name"])
 
 
 def _git(*arguments: str) -> str | None:

@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 
 from common.formats import FORMAT_VERSION
 from tests.helpers import read_jsonl, read_summary, run_here, untimed
-from tests.processes import RUN, run_to_end
+from tests.processes import FORKED_RUN, RUN, run_to_end
 from tests.stored.jobs import HERE, JOBS, arguments
 
 
@@ -30,7 +30,7 @@ def test_a_checkpoint_goes_on_as_its_own_release_did(stored, name, request, caps
         shutil.rmtree(run / folder)
     if name == "zero3":
         request.getfixturevalue("deepspeed_installed")
-        output = run_to_end(stored, *RUN, *arguments(name))
+        output = run_to_end(stored, *FORKED_RUN, *arguments(name))
     else:
         run_here(name, *JOBS[name].split())
         output = capsys.readouterr().out

@@ -1,7 +1,6 @@
 """Real runs that run out of memory, and go on."""
 
 import json
-import sys
 import weakref
 
 import pytest
@@ -19,7 +18,7 @@ from common.training.validation import Validator
 from tests.common.memory import faults
 from tests.common.memory.faults import SETTINGS, failing, run_out
 from tests.helpers import read_jsonl, read_summary, run_here, untimed
-from tests.processes import started
+from tests.processes import FORK, started
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -178,7 +177,7 @@ def test_an_evaluation_keeps_its_answers(tmp_path, tiny_folder):
 def zero(tmp_path_factory, tiny_folder, deepspeed_installed):
     """The folder of `faults` as a program, and what its last command printed."""
     root = tmp_path_factory.mktemp("zero")
-    with started(root, sys.executable, faults.__file__, tiny_folder) as job:
+    with started(root, FORK, faults.__file__, tiny_folder) as job:
         assert job.wait(300) == 1 and not job.survivors()
     assert faults.COMMAND_BEGINS in job.output, job.output
     return root, job.output.partition(faults.COMMAND_BEGINS)[2]

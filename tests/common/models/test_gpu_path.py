@@ -1,6 +1,7 @@
 """What a GPU runs, on a CPU: one attention call for a layer, and kernels that really compile."""
 
 import threading
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -123,7 +124,11 @@ def test_idefics3_places_its_patches_as_transformers_does(side):
     assert _patch_places(side).tolist() == places[0][0].tolist()
 
 
-def test_a_step_processes_each_image_once_and_in_the_background(warm_tiny, tmp_path, monkeypatch):
+@pytest.mark.parametrize("has_gpu", [False, True])
+def test_a_step_processes_each_image_once_and_for_a_gpu_in_the_background(
+    warm_tiny, tmp_path, monkeypatch, has_gpu
+):
+    monkeypatch.setattr("common.models.pixels.cuda", SimpleNamespace(is_available=lambda: has_gpu))
     threads, process = [], Qwen25VL.process
 
     def note(family, image):
@@ -133,13 +138,12 @@ def test_a_step_processes_each_image_once_and_in_the_background(warm_tiny, tmp_p
     monkeypatch.setattr(Qwen25VL, "process", note)
     settings = "algorithm=grpo reward=outcome train.eval_every=0 train.micro_batch_tokens=1"
     run_here(tmp_path, *QUICK, f"model.name={warm_tiny}", *settings.split())
-    assert len(threads) == 2 * 3 and threading.main_thread() not in threads
+    assert [thread is not threading.main_thread() for thread in threads] == [has_gpu] * 2 * 3
 
 
 def test_processed_pixels_go_with_their_image(tiny):
     pixels, prompt = tiny.codec.family.pixels, tiny.codec.prompt(question())
     pixels.prefetch(prompt.images)
     assert pixels(prompt.images[0]) is pixels(prompt.images[0])
-    pixels._pool.shutdown()
     del prompt
     assert not pixels._kept

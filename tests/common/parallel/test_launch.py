@@ -5,7 +5,7 @@ import time
 import pytest
 
 from tests.helpers import QUICK, read_jsonl, run_here
-from tests.processes import RUN, free_port, run_to_end, started, torchrun
+from tests.processes import FORKED_RUN, RUN, free_port, run_to_end, started, torchrun
 
 pytestmark = pytest.mark.usefixtures("deepspeed_installed")
 
@@ -50,7 +50,7 @@ def test_a_worker_that_dies_ends_the_job_with_its_error(
 ):
     monkeypatch.setenv("FAIL_BY", way)
     workers = "parallel=zero3", "parallel.workers=2", "+reward.custom.x=terms.py:fail"
-    with started(tmp_path, *RUN, *settings, *workers) as job:
+    with started(tmp_path, *FORKED_RUN, *settings, *workers) as job:
         job.wait_for((tmp_path / "failed").exists)
         assert job.wait(60) == 1 and not job.survivors()
         assert message in job.output.splitlines()[-1] and "Traceback" not in job.output

@@ -1,13 +1,11 @@
 """Real vLLM, on the CPU kernels that `make setup` builds."""
 
-import sys
-
 import pytest
 
 from tests.common.sampling import vllm_checks
 from tests.families import BUILDERS, save_family
 from tests.helpers import read_jsonl, untimed
-from tests.processes import RUN, free_port, run_to_end, torchrun
+from tests.processes import FORK, FORKED_RUN, free_port, run_to_end, torchrun
 
 pytestmark = pytest.mark.usefixtures("vllm_installed")
 
@@ -15,12 +13,12 @@ pytestmark = pytest.mark.usefixtures("vllm_installed")
 @pytest.mark.parametrize("family", BUILDERS)
 def test_vllm_follows_the_trainer(tmp_path, family):
     source = save_family(family, tmp_path / "model")
-    run_to_end(tmp_path, sys.executable, vllm_checks.__file__, "check_engine", source)
+    run_to_end(tmp_path, FORK, vllm_checks.__file__, "check_engine", source)
 
 
 def test_the_gap_rises_when_the_sync_is_left_out(tmp_path, warm_tiny):
     check = "check_gap_rises_without_sync"
-    print(run_to_end(tmp_path, sys.executable, vllm_checks.__file__, check, warm_tiny))
+    print(run_to_end(tmp_path, FORK, vllm_checks.__file__, check, warm_tiny))
 
 
 def test_the_workers_threads_and_group_outlive_the_engine(tmp_path, tiny_folder):
@@ -38,7 +36,7 @@ def test_vllm_trains_smolvlm_with_scs(tmp_path, smolvlm, backend):
         reward.scs.resamples=2 +reward.custom.ids=tests.variety:reward_by_ids
         train.steps=2 train.lr=1e-4 train.eval_every=0 train.save_every=0
     """
-    run_to_end(tmp_path, *RUN, *settings.split())
+    run_to_end(tmp_path, *FORKED_RUN, *settings.split())
     first, second = untimed(tmp_path / "run")
     print("gaps", first["sampler/logprob_gap"], second["sampler/logprob_gap"])
     assert first["grad_norm"] > 0.1

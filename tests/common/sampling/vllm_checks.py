@@ -109,10 +109,13 @@ def check_image_work(engine, clean):
     with (
         spy(vllm_engine, "_image_id") as ours,
         mock.patch.object(MultiModalHasher, "hash_kwargs", side_effect=AssertionError),
-        spy(type(processor), "_call_hf_processor") as processed,
+        spy(type(processor.info.ctx), "call_hf_processor") as processed,
     ):
         engine.sample([Request(view, [Start(seed) for seed in range(4)])], DECODING)
-    assert (ours.call_count, processed.call_count) == (len(view.images), 1)
+    # Some families hand over a list of images, and some one at a time.
+    given = [call.args[2].get("images", []) for call in processed.call_args_list]
+    images = sum(len(one) if isinstance(one, list) else 1 for one in given)
+    assert ours.call_count == images == len(view.images)
 
 
 def check_gpu_options(engine, policy, config):

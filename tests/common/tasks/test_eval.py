@@ -6,7 +6,8 @@ import pytest
 
 from common.errors import UserError
 from common.evaluation import accuracy
-from tests.helpers import QUICK, read_jsonl, read_summary, run_command, run_here
+from tests.helpers import QUICK, read_jsonl, read_summary, run_here
+from tests.processes import FORKED_RUN, run_to_end
 
 EVAL = ("task=eval", "model=tiny", "dataset.limit=12")
 
@@ -36,7 +37,9 @@ def test_it_goes_on_from_a_line_that_was_cut_off(unbroken, warm_tiny, tmp_path, 
     lines = (run / "predictions.jsonl").read_text().splitlines(keepends=True)
     (run / "predictions.jsonl").write_text("".join(lines[:7]) + lines[7][:30])
     asked, answer = [], accuracy.answer_greedily
-    monkeypatch.setattr(accuracy, "answer_greedily", lambda q, *a: asked.extend(q) or answer(q, *a))
+    monkeypatch.setattr(
+        accuracy, "answer_greedily", lambda q, *a, **k: asked.extend(q) or answer(q, *a, **k)
+    )
     run_here(run, *EVAL, f"model.name={warm_tiny}")
     assert len(asked) == 5
     assert predictions(run) == predictions(unbroken)
@@ -55,8 +58,7 @@ def test_other_weights_under_the_same_name_are_refused(warm_tiny, tiny_folder, t
 def test_workers_and_engines_answer_alike(unbroken, warm_tiny, tmp_path, request, setting):
     if "vllm" in setting:
         request.getfixturevalue("vllm_installed")
-    done = run_command(tmp_path, *EVAL, f"model.name={warm_tiny}", setting, "output_dir=run")
-    assert done.returncode == 0, done.stderr
+    run_to_end(tmp_path, *FORKED_RUN, *EVAL, f"model.name={warm_tiny}", setting, "output_dir=run")
     assert predictions(tmp_path / "run") == predictions(unbroken)
 
 

@@ -1,11 +1,13 @@
-"""Runs whole trainings and records what each update did. Under torchrun, it is the worker."""
+"""Runs whole trainings and records what each update did. As a program, it does so on workers."""
 
 import gc
 import json
 import math
+import os
 import sys
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -26,6 +28,7 @@ from common.tasks import train
 from common.training import zero
 from common.training.learner import Learner
 from common.training.loop import Loop
+from tests.forking import on_workers
 from tests.helpers import question
 from tests.variety import reward_by_ids
 
@@ -136,6 +139,7 @@ def record(name, overrides, folder, world):
         patch.setattr(Learner, "step", step)
         patch.setattr(Learner, "accumulate", accumulate)
         patch.setattr(Loop, "run", run)
+        patch.setattr(train, "_draw_page", lambda folder: None)
         patch.setattr(Policy, "embed", embed)
         patch.setattr(splits, "read_shapes", read_shapes)
         # Several chunks of logits, and not as many on each worker.
@@ -157,5 +161,9 @@ def record_all(plan, folder, world=ALONE):
 
 
 if __name__ == "__main__":
-    with joined_world() as joined:
-        record_all(json.loads(sys.argv[1]), sys.argv[2], joined)
+    work = partial(record_all, json.loads(sys.argv[1]), sys.argv[2])
+    if "LOCAL_RANK" in os.environ:
+        with joined_world() as joined:
+            work(joined)
+    else:
+        on_workers(2, work)

@@ -14,8 +14,7 @@ import torch
 from common import files
 from common.config.load import compose_config
 from common.errors import Stopped
-from common.tasks.train import train_in
-from common.tracking import run_folder
+from common.tasks import train
 from common.training import zero
 from common.training.learner import Learner
 from tests.common.training.recording import first_moments
@@ -25,8 +24,6 @@ from tests.forking import on_workers
 BUCKET = 3000
 # DeepSpeed's is 1e9, which a worker's shard of a 3B model exceeds with up to three workers.
 SUB_GROUP = 1500
-# It takes longer to read than a step to take.
-ENVIRONMENT = run_folder.describe_environment()
 
 
 def take_steps(world, config, last_step):
@@ -60,10 +57,10 @@ def take_steps(world, config, last_step):
         patch.setattr(Learner, "step", step)
         patch.setattr(deepspeed, "initialize", initialize)
         patch.setattr(files, "digest_file", digest_file)
-        patch.setattr(run_folder, "describe_environment", ENVIRONMENT.copy)
+        patch.setattr(train, "_draw_page", lambda folder: None)
         patch.setattr(zero, "MAX_BUCKET_ELEMENTS", BUCKET)
         patch.setattr(zero, "MAX_UNSHARDED_ELEMENTS", 100)
-        train_in(world, config)
+        train.train_in(world, config)
 
 
 def run_leg(runs, world):

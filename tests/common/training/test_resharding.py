@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import sys
 from contextlib import chdir
 
 import pytest
@@ -12,7 +11,7 @@ from safetensors.torch import load_file
 from common.parallel.world import ALONE
 from tests.common.training import relay
 from tests.helpers import QUICK, assert_gradients_match, read_jsonl, untimed
-from tests.processes import run_to_end
+from tests.processes import FORK, run_to_end
 from tests.stored import bfloat16_jobs, jobs
 
 pytestmark = pytest.mark.usefixtures("deepspeed_installed")
@@ -63,7 +62,7 @@ def runs(tmp_path_factory, warm_tiny):
             command = (jobs.JOBS | bfloat16_jobs.JOBS)[name]
             leg[name] = [*command.split(), f"parallel.workers={workers}"], None
         legs.append((workers, leg))
-    run_to_end(root, sys.executable, relay.__file__, json.dumps(legs))
+    run_to_end(root, FORK, relay.__file__, json.dumps(legs))
     alone = {f"single_{name}": (overrides(warm_tiny, "single", name), None) for name in SCENARIOS}
     with chdir(root):
         relay.run_leg(relay.composed(alone), ALONE)

@@ -14,7 +14,7 @@ from safetensors.torch import load_file
 from common.errors import UserError
 from common.tracking.run_folder import RunFolder
 from tests.helpers import QUICK, read_summary, run_here, untimed
-from tests.processes import RUN, run_to_end, started
+from tests.processes import FORKED_RUN, run_to_end, started
 
 
 def assert_same_run(run, whole):
@@ -41,7 +41,7 @@ def test_killed_and_stopped_runs_end_on_the_same_bits(tmp_path, warm_tiny, backe
     if "zero" in backend:
         request.getfixturevalue("deepspeed_installed")
     settings = "algorithm=grpo", "train.steps=24", "train.save_every=3", "train.eval_every=4"
-    command = *RUN, *QUICK, f"model.name={warm_tiny}", *settings, *backend.split()
+    command = *FORKED_RUN, *QUICK, f"model.name={warm_tiny}", *settings, *backend.split()
     run, rng = tmp_path / "run", Random(0)
     run_to_end(tmp_path, *command, "output_dir=whole")
 

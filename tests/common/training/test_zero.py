@@ -22,7 +22,7 @@ from tests.helpers import (
     policy_from,
     read_jsonl,
 )
-from tests.processes import free_port, run_to_end, torchrun
+from tests.processes import FORK, run_to_end
 
 pytestmark = pytest.mark.usefixtures("deepspeed_installed")
 
@@ -81,8 +81,7 @@ def runs(tmp_path_factory, warm_tiny):
         if backend == "single":
             recording.record_all(plan, root / backend)
         else:
-            arguments = recording.__file__, json.dumps(plan), root / backend
-            run_to_end(root, *torchrun(2, free_port()), *arguments)
+            run_to_end(root, FORK, recording.__file__, json.dumps(plan), root / backend)
     return root
 
 
