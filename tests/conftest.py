@@ -27,6 +27,16 @@ settings.load_profile("seeded")
 SLOW_FIXTURES = {"browser", "deepspeed_installed", "minilm", "smollm2", "smolvlm", "vllm_installed"}
 
 
+def pytest_addoption(parser):
+    parser.addoption("--seeds", default="0", help="for the learning tests, such as 3,4,5")
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.module.__name__.endswith("test_learning"):
+        seeds = metafunc.config.getoption("seeds").split(",")
+        metafunc.parametrize("seed", list(map(int, seeds)), scope="module")
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """A file's tests share their fixtures, and two real models at once could exhaust the memory."""

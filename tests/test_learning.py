@@ -2,6 +2,7 @@
 
 The warm start has shuffled options, so it teaches the tags and the colours' names but no letter.
 RL then has the options in one order, and only the reward says which letter goes with a colour.
+`pytest tests/test_learning.py --seeds 3,4,5` tries other seeds.
 """
 
 from statistics import fmean
@@ -10,47 +11,84 @@ import pytest
 from PIL import Image
 
 from common.data import shapes
-from common.training import start_cache
+from common.seeding import derive_seed
 from tests.helpers import read_jsonl, read_summary, run_here
+
+pytestmark = pytest.mark.slow
 
 TASK = (
     "model=tiny",
+    "model.freeze_vision=true",
     "dataset.kinds=[colour]",
+    "dataset.size=96",
     "dataset.shuffle_options=false",
-    "rollout.questions=24",
-    "rollout.samples=4",
+    "rollout.questions=8",
+    "rollout.samples=16",
+    "rollout.max_new_tokens=20",
     "prompt.instruction=Think.",
-    "train.warm_start.cache=true",
-    "train.lr=4e-4",
-    "train.steps=100",
-    "train.eval_every=100",
+    # Without a KL, two colours can settle on one letter, and the right one is never tried again.
+    "algorithm.kl.coef=0.2",
+    "train.lr=8e-4",
+    "train.steps=120",
+    "train.eval_every=120",
+    "train.eval_questions=100",
+    "train.save_every=0",
 )
 ALGORITHMS = ["rloo", "grpo", "reinforce_pp", "reinforce_pp_baseline"]
+BLANK = Image.new("RGB", (84, 84), "white")
 
 
-@pytest.fixture(autouse=True)
-def shared_warm_starts(tmp_path_factory, monkeypatch):
-    monkeypatch.setattr(start_cache, "cache_folder", tmp_path_factory.getbasetemp().joinpath)
+@pytest.fixture(scope="module")
+def start(tmp_path_factory, seed):
+    """It has seen the pictures, so a control that leaks one can make use of it."""
+    settings = *TASK, f"seed={seed}", "train.steps=0", "train.eval_every=0"
+    return run_here(tmp_path_factory.mktemp("start"), *settings) / "start"
+
+
+@pytest.fixture
+def train(tmp_path, start, seed):
+    def train_with(algorithm, reward="outcome"):
+        choices = f"algorithm={algorithm}", f"reward={reward}"
+        run = run_here(tmp_path, *TASK, f"model.name={start}", f"seed={seed}", *choices)
+        summary, (first, last) = read_summary(run), sampled_accuracy(run)
+        print(f"sampled {first:.0%} to {last:.0%}", end=", ")
+        print(f"greedy {summary['accuracy_before']:.0%} to {summary['accuracy_after']:.0%}")
+        return run
+
+    return train_with
 
 
 def sampled_accuracy(run):
+    """Over the first steps, and over the last epoch, in which each colour is as common."""
     accuracies = [line["reward/accuracy"] for line in read_jsonl(run / "metrics.jsonl")]
-    return fmean(accuracies[:2]), fmean(accuracies[-5:])
+    return fmean(accuracies[:4]), fmean(accuracies[-12:])
+
+
+def stays_near_chance(run):
+    return sampled_accuracy(run)[1] < 0.35 and read_summary(run)["accuracy_after"] < 0.35
 
 
 @pytest.mark.parametrize(
     ("algorithm", "reward"), [*((name, "outcome") for name in ALGORITHMS), ("rloo", "scs")]
 )
-def test_rl_lifts_tiny_from_chance(tmp_path, algorithm, reward):
-    run = run_here(tmp_path, *TASK, f"algorithm={algorithm}", f"reward={reward}")
+def test_rl_lifts_tiny_from_chance(train, algorithm, reward):
+    run = train(algorithm, reward)
     summary, (first, last) = read_summary(run), sampled_accuracy(run)
-    print(f"{summary['accuracy_before']:.1%} before, {summary['accuracy_after']:.1%} after")
     assert first < 0.35 and summary["accuracy_before"] < 0.35
     assert last > 0.8 and summary["accuracy_after"] >= 0.9
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_with_blank_images_it_stays_near_chance(tmp_path, monkeypatch, algorithm):
-    monkeypatch.setattr(shapes, "draw_scene", lambda _: Image.new("RGB", (84, 84), "white"))
-    run = run_here(tmp_path, *TASK, f"algorithm={algorithm}", "reward=outcome")
-    assert sampled_accuracy(run)[1] < 0.35 and read_summary(run)["accuracy_after"] < 0.35
+def test_with_blank_images_it_stays_near_chance(train, monkeypatch, algorithm):
+    monkeypatch.setattr(shapes, "draw_scene", lambda _: BLANK.copy())
+    assert stays_near_chance(train(algorithm))
+
+
+def test_that_control_fails_if_half_of_the_images_leak(train, monkeypatch):
+    draw = shapes.draw_scene
+
+    def leaky(scene):
+        return draw(scene) if derive_seed(repr(scene), "leak") % 2 else BLANK.copy()
+
+    monkeypatch.setattr(shapes, "draw_scene", leaky)
+    assert not stays_near_chance(train("rloo"))
