@@ -24,7 +24,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 # A test that needs a download, an extra or a browser is slow without being marked so.
-SLOW_FIXTURES = {"browser", "deepspeed_installed", "minilm", "smollm2", "smolvlm", "vllm_installed"}
+SLOW_FIXTURES = {"browser", "deepspeed_installed", "minilm", "vllm_installed"}
 
 
 def pytest_addoption(parser):
@@ -43,7 +43,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         is_heavy = "smol" in f"{item.name} {item.fixturenames}".lower()
         item.add_marker(pytest.mark.xdist_group("real_models" if is_heavy else item.path.stem))
-        if SLOW_FIXTURES & set(item.fixturenames):
+        if is_heavy or SLOW_FIXTURES & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
     # The libraries' millions of objects would be searched for garbage again and again.
     gc.freeze()

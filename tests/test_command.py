@@ -59,6 +59,7 @@ def check(*command, cwd):
     return done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_copy_trains_outside_the_checkout(tmp_path, source):
     copy = tmp_path / "copy"

@@ -28,6 +28,7 @@ TASK = (
     "prompt.instruction=Think.",
     # Without a KL, two colours can settle on one letter, and the right one is never tried again.
     "algorithm.kl.coef=0.2",
+    "algorithm.kl.estimator=k1",
     "train.lr=8e-4",
     "train.steps=120",
     "train.eval_every=120",

@@ -63,6 +63,7 @@ def test_expected_distinct_answers_by_hand():
     assert expected_distinct_answers(4, 0.25, 4) == pytest.approx(4 * (1 - 81 / 256))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("chance", "resamples"), [(0.25, 4), (0.6, 4), (0.9, 8), (0.4, 8)])
 def test_mean_distinct_answers_follows_the_formula(chance, resamples):
     weights = [chance, *[(1 - chance) / 3] * 3]

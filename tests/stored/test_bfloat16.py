@@ -14,6 +14,8 @@ from tests.helpers import read_jsonl, run_here
 from tests.processes import run_to_end
 from tests.stored.bfloat16_jobs import ARCHIVE, JOBS, RATE, arguments, unpack
 
+pytestmark = pytest.mark.slow
+
 SHARDED = [name for name in JOBS if "zero" in name]
 SUPERVISED = [name for name in JOBS if "algorithm=sft" in JOBS[name]]
 

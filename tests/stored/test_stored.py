@@ -21,6 +21,7 @@ def stored(request, tmp_path, monkeypatch):
     return tmp_path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["single", "lora", "zero3"])
 def test_a_checkpoint_goes_on_as_its_own_release_did(stored, name, request, capsys):
     run = stored / name

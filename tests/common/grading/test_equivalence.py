@@ -154,6 +154,7 @@ for read in sympy.sympify, sympy.parse_expr, sympy.Number:
     assert [file.name for file in tmp_path.iterdir()] == ["before"]
 
 
+@pytest.mark.slow
 def test_a_tower_of_powers_cannot_hang_a_thread_or_spoil_other_grades(capsys):
     pairs = [("1", "9^{9^{9^9}}"), *((f"{n}.0", str(n + n % 2)) for n in range(100, 110))]
     with ThreadPoolExecutor(4) as threads:
@@ -162,6 +163,7 @@ def test_a_tower_of_powers_cannot_hang_a_thread_or_spoil_other_grades(capsys):
     assert "took too long" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_an_answer_that_would_fill_the_memory_is_wrong():
     assert not matches_gold("1", r"\operatorname{ones}(60000, 60000)")
     assert matches_gold("201.0", "201")

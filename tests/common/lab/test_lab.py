@@ -9,6 +9,8 @@ from common.training.warm_start import lessons
 from scs.premise import area_under_roc
 from tests.helpers import read_jsonl, read_summary, run_here
 
+pytestmark = pytest.mark.slow
+
 SHORT = (
     "experiment=lab",
     "dataset.size=64",

@@ -59,6 +59,7 @@ def test_the_towers_windows_are_those_of_transformers(tiny):
         torch.testing.assert_close(tiny.codec.family.encode(tiny.model, images), list(plain))
 
 
+@pytest.mark.slow
 def test_compiled_kernels_give_the_same_gradients_and_serve_every_length(tiny_folder, expected):
     def compare(budget, chunk):
         settings = FUSED, "model.gradient_checkpointing=true", f"model.head_chunk_tokens={chunk}"
@@ -79,6 +80,7 @@ def test_compiled_kernels_give_the_same_gradients_and_serve_every_length(tiny_fo
     assert counters["stats"]["unique_graphs"] == before + 12
 
 
+@pytest.mark.slow
 def test_the_fused_head_bars_what_the_plain_one_does(tiny):
     stop, head = tiny.codec.tokenizer.eos_token_id, tiny.head
     hidden = torch.randn(4, 64, generator=torch.Generator().manual_seed(0), requires_grad=True)
@@ -92,6 +94,7 @@ def test_the_fused_head_bars_what_the_plain_one_does(tiny):
     torch.testing.assert_close(*results)
 
 
+@pytest.mark.slow
 def test_bfloat16_kernels_round_no_worse_than_transformers_own(tiny):
     norm, random = tiny.model.get_decoder().norm, torch.Generator().manual_seed(0)
     torch.nn.init.normal_(norm.weight, generator=random)

@@ -9,7 +9,10 @@ from tests.common.planning import sized
 from tests.helpers import policy_from, question, read_summary, run_here
 from tests.processes import run_to_end
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc"),
+]
 
 COMMON = (
     "model=tiny reward=outcome +reward.custom.ids=tests.variety:reward_by_ids algorithm=rloo "

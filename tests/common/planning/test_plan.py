@@ -68,6 +68,7 @@ def test_the_disk_of_a_plan_is_that_of_a_run(tmp_path):
     assert gb(run) + planned["checkpoint_gb"] == pytest.approx(planned["disk_gb"], rel=0.01)
 
 
+@pytest.mark.slow
 def test_each_way_out_fits_when_it_is_typed(wide):
     config = compose_config(["task=plan", *wide, "task.gpu_gb=24"])
     refused = plan_run(config)
@@ -95,6 +96,7 @@ def test_a_plan_and_its_run_share_a_folder_in_either_order(tmp_path):
     assert not (tmp_path / "summary.json").exists()
 
 
+@pytest.mark.slow
 def test_a_size_that_was_set_is_kept_and_blamed(wide):
     settings = *wide, "model.lora.rank=8", "task.gpu_gb=12"
     free, forced = plan(*settings), plan(*settings, "train.micro_batch_tokens=65536")
@@ -110,6 +112,7 @@ def test_a_share_too_small_for_vllm_is_named(wide):
     assert "engine.gpu_share leaves vLLM too little" in describe_plan(plan_run(config), config)
 
 
+@pytest.mark.slow
 def test_vllm_is_counted_where_the_trainer_leaves_it_no_room(wide):
     refused = plan(*wide, "engine=vllm", "task.gpu_gb=16", "train.micro_batch_tokens=1024")
     assert not refused["fits"] and not refused["starves_vllm"]
@@ -124,6 +127,7 @@ def test_a_size_is_fitted_unless_it_is_typed_even_as_its_default(key):
     assert set(config.fitted) - set(typed.fitted) == {key}
 
 
+@pytest.mark.slow
 def test_a_larger_card_gets_larger_sizes(wide, monkeypatch):
     def sizes(gb):
         monkeypatch.setattr(fitting, "card_found", lambda: Card(gb))
@@ -135,6 +139,7 @@ def test_a_larger_card_gets_larger_sizes(wide, monkeypatch):
     assert all(less < more for less, more in zip(small, large, strict=True)), (small, large)
 
 
+@pytest.mark.slow
 def test_a_run_trains_with_the_sizes_of_its_card(warm_tiny, tmp_path, monkeypatch, capsys):
     used, step = set(), Learner.step
 

@@ -7,6 +7,8 @@ import pytest
 from common.config.load import compose_config
 from common.planning.summary import describe_plan, plan_run
 
+pytestmark = pytest.mark.slow
+
 SMALL = "model=qwen2_5_vl_3b algorithm=grpo engine=vllm"
 LORA = "model.lora.rank=16"
 LARGE_LORA = f"model=qwen2_5_vl_7b algorithm=grpo {LORA} model.freeze_vision=true"

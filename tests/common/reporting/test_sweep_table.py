@@ -35,6 +35,7 @@ def headlines(table):
     return [caution.partition(":")[0] for caution in cautions(table)]
 
 
+@pytest.mark.slow
 def test_with_no_true_difference_about_one_comparison_in_twenty_is_flagged():
     tables = list(simulate(1000))
     said = np.array([verdicts(table)[1:] for table in tables])

@@ -63,6 +63,7 @@ def test_no_sweep_is_left_out_here():
     assert {file.stem for file in ROOT.glob("sweeps/*.yaml")} == set(SETTINGS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SETTINGS)
 def test_every_sweep_has_distinct_settings_three_seeds_and_a_baseline(sweep, tmp_path, name):
     configs = sweep(f"sweep={name}")
@@ -78,6 +79,7 @@ def test_every_sweep_has_distinct_settings_three_seeds_and_a_baseline(sweep, tmp
     assert folders == [config.output_dir for config in configs]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SETTINGS)
 def test_every_sweep_composes_with_the_papers_experiment(sweep, name):
     configs = sweep(f"sweep={name} {PAPER} seed=0")

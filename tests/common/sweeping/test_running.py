@@ -17,6 +17,8 @@ from tests.wandb_files import attempts
 TERMS = """
 import os, pathlib, signal, time
 
+pytestmark = pytest.mark.slow
+
 def sign_in():
     pathlib.Path(f"process_{os.getpid()}").touch()
     return len(list(pathlib.Path().glob("process_*")))

@@ -54,6 +54,7 @@ def test_other_weights_under_the_same_name_are_refused(warm_tiny, tiny_folder, t
         run_here(tmp_path / "run", *EVAL, f"model.name={model}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("setting", ["parallel.workers=2", "engine=vllm"])
 def test_workers_and_engines_answer_alike(unbroken, warm_tiny, tmp_path, request, setting):
     if "vllm" in setting:

@@ -93,6 +93,7 @@ def test_final_loads_in_plain_transformers_with_our_logprobs(train, warm_tiny):
     assert not torch.equal(weights(final)["lm_head.weight"], weights(warm_tiny)["lm_head.weight"])
 
 
+@pytest.mark.slow
 def test_best_is_the_model_of_the_best_validation(train, monkeypatch):
     accuracies = iter([0.2, 0.3, 0.6, 0.6, 0.1])
     monkeypatch.setattr(
@@ -116,6 +117,7 @@ def test_zero_turns_off_validation_and_checkpoints(train):
     assert read_summary(run)["accuracy_after"] is None and (run / "final").exists()
 
 
+@pytest.mark.slow
 def test_results_follow_the_seed_and_not_the_batching(train):
     def responses(run):
         rows = read_jsonl(run / "rollouts" / "step_000002.jsonl")

@@ -16,6 +16,8 @@ from common.tracking.run_folder import RunFolder
 from tests.helpers import QUICK, read_summary, run_here, untimed
 from tests.processes import FORKED_RUN, run_to_end, started
 
+pytestmark = pytest.mark.slow
+
 
 def assert_same_run(run, whole):
     assert untimed(run) == untimed(whole)
