@@ -113,7 +113,8 @@ def started(folder, *command):
         yield job
     finally:
         if job.process.poll() is None:
-            os.kill(job.process.pid, signal.SIGKILL)
+            with suppress(ProcessLookupError):
+                os.kill(job.process.pid, signal.SIGKILL)
         for process in job.survivors(patience=0):
             with suppress(psutil.NoSuchProcess):
                 process.kill()

@@ -81,6 +81,12 @@ def test_composing_leaves_a_callers_own_hydra_alone(tmp_path):
     [
         (lambda: faithful_rl.train("algorithm=nope"), "algorithm=nope does not exist"),
         (lambda: faithful_rl.train("seed='1"), "cannot be split"),
+        (lambda: faithful_rl.train({"model": "tiny"}), "must be KEY=VALUE texts"),
+        (lambda: faithful_rl.evaluate(None), "must be KEY=VALUE texts"),
+        (lambda: faithful_rl.train("seed=1,2"), "seed=1,2 asks for a sweep"),
+        (lambda: faithful_rl.train("sweep=rewards"), "sweep=rewards asks for a sweep"),
+        (lambda: faithful_rl.is_correct("3", [], None), "must be a text or a number"),
+        (lambda: faithful_rl.is_correct("3", [], float("nan")), "must be a text or a number"),
         (lambda: faithful_rl.train("task=check"), "Compose it with task=train"),
         (lambda: faithful_rl.evaluate(faithful_rl.compose_config()), "Compose it with task=eval"),
         (lambda: faithful_rl.read_summary("nowhere"), "summary.json does not exist"),
@@ -100,3 +106,4 @@ def test_a_wrong_or_unreadable_answer_is_not_correct():
     for response in "<answer>A</answer>", "I cannot tell.":
         assert not faithful_rl.is_correct(response, ["x", "y"], "B")
     assert not faithful_rl.is_correct(r"\boxed{3}", [], "4")
+    assert [faithful_rl.is_correct(r"\boxed{3}", [], gold) for gold in (3, 3.0, 4)] == [1, 1, 0]

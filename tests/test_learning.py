@@ -48,8 +48,8 @@ def start(tmp_path_factory, seed):
 
 @pytest.fixture
 def train(tmp_path, start, seed):
-    def train_with(algorithm, reward="outcome"):
-        choices = f"algorithm={algorithm}", f"reward={reward}"
+    def train_with(algorithm, reward="outcome", *overrides):
+        choices = f"algorithm={algorithm}", f"reward={reward}", *overrides
         run = run_here(tmp_path, *TASK, f"model.name={start}", f"seed={seed}", *choices)
         summary, (first, last) = read_summary(run), sampled_accuracy(run)
         print(f"sampled {first:.0%} to {last:.0%}", end=", ")
@@ -77,6 +77,12 @@ def test_rl_lifts_tiny_from_chance(train, algorithm, reward):
     summary, (first, last) = read_summary(run), sampled_accuracy(run)
     assert first < 0.35 and summary["accuracy_before"] < 0.35
     assert last > 0.8 and summary["accuracy_after"] >= 0.9
+
+
+def test_with_no_kl_and_a_trained_tower_it_learns_two_colours_or_more(train):
+    run = train("rloo", "outcome", "algorithm.kl.coef=0", "model.freeze_vision=false")
+    first, last = sampled_accuracy(run)
+    assert first < 0.35 and last > 0.45
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)

@@ -10,6 +10,7 @@ import yaml
 from hydra import compose, initialize_config_dir
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig, OmegaConf
 from pydantic import TypeAdapter, ValidationError
 
@@ -36,6 +37,13 @@ def compose_config(overrides: Sequence[str] = ()) -> Config:
         HydraConfig.instance().set_config(composed)
         settings = OmegaConf.masked_copy(composed, [str(k) for k in composed if k != "hydra"])
         return parse_config(settings)
+
+
+def first_sweep(overrides: Sequence[str]) -> str | None:
+    """The first override that asks for several jobs."""
+    parsed = OverridesParser.create().parse_overrides(list(overrides))
+    sweeps = (one for one in parsed if one.is_sweep_override() or one.key_or_group == "sweep")
+    return next((one.input_line for one in sweeps if one.input_line != "sweep=null"), None)
 
 
 @contextmanager

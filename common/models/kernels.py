@@ -48,11 +48,12 @@ def _kernel(*row_arguments: int) -> Callable[[Callable[..., Any]], Any]:
 
 
 def _compile(formula: Callable[..., Any]) -> Callable[..., Any]:
-    # That fusion is chosen by the number of rows, so longer micro-batches would compile again.
-    options: dict[str, Any] = {"triton.mix_order_reduction": False}
-    return torch.compile(
-        formula, fullgraph=True, dynamic=False, options=options, recompile_limit=MOST_VARIANTS
-    )
+    settings: dict[str, Any] = {
+        # That fusion is chosen by the number of rows, so longer micro-batches would compile again.
+        "options": {"triton.mix_order_reduction": False},
+        "recompile_limit": MOST_VARIANTS,
+    }
+    return torch.compile(formula, fullgraph=True, dynamic=False, **settings)
 
 
 def _plain(tensor: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ import time
 import traceback
 import uuid
 from collections.abc import Callable
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 import torch
@@ -32,7 +33,12 @@ def launch(work: Callable[[], None], workers: int | None) -> None:
     logging.getLogger("torch.distributed.elastic").setLevel(logging.CRITICAL)
     logging.getLogger("torch.distributed.elastic.multiprocessing.api").setLevel(logging.CRITICAL)
     logging.getLogger("torch.multiprocessing.spawn").setLevel(logging.CRITICAL)
-    with tempfile.TemporaryDirectory() as scratch, deferring_signals(_ask_workers_to_stop) as stop:
+    # A program that calls us may have processes of its own.
+    others = set(multiprocessing.active_children())
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        deferring_signals(lambda: _ask_workers_to_stop(others)) as stop,
+    ):
         settings = LaunchConfig(
             min_nodes=1,
             max_nodes=1,
@@ -54,14 +60,14 @@ def launch(work: Callable[[], None], workers: int | None) -> None:
                 raise Stopped("Stopped before a new step.", stop.signal_number) from None
             raise UserError(_first_error(failure, Path(scratch))) from None
         finally:
-            for worker in multiprocessing.active_children():
+            for worker in set(multiprocessing.active_children()) - others:
                 worker.kill()
     if stopped:
         raise Stopped(stopped.message, stop.signal_number or stopped.signal_number)
 
 
-def _ask_workers_to_stop() -> None:
-    if not (workers := multiprocessing.active_children()):
+def _ask_workers_to_stop(others: set[BaseProcess]) -> None:
+    if not (workers := set(multiprocessing.active_children()) - others):
         raise KeyboardInterrupt
     for worker in workers:
         worker.terminate()

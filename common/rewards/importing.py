@@ -25,7 +25,7 @@ def import_function(key: str, target: str) -> Callable[..., Any]:
         raise UserError(f"{key}={target} names the file {path}, which does not exist.")
     make_importable(path.parent if path else Path.cwd())
     try:
-        module = _import_file(path) if path else importlib.import_module(source)
+        module = _import_file(path, path.read_bytes()) if path else importlib.import_module(source)
     except (Exception, SystemExit) as error:
         raise UserError(f"{key}={target} cannot be imported: {describe_error(error)}") from error
     function: object = getattr(module, name, None)
@@ -57,13 +57,14 @@ def describe_error(error: BaseException) -> str:
 
 
 @cache
-def _import_file(path: Path) -> ModuleType:
-    """Once for each file, since several terms may share a model that it loads."""
+def _import_file(path: Path, content: bytes) -> ModuleType:
+    """Once until it is edited, since several terms may share a model that it loads."""
     # The prefix keeps a file named, say, math.py from taking the place of another module.
     spec = importlib.util.spec_from_file_location(f"custom_reward_{path.stem}", path)
-    assert spec is not None and spec.loader is not None
+    assert spec is not None
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    if hidden := hidden_in_source(importlib.util.decode_source(path.read_bytes())):
+    # Python's cached bytecode can miss an edit that is made within a second.
+    exec(compile(content, path, "exec"), vars(module))
+    if hidden := hidden_in_source(importlib.util.decode_source(content)):
         warn(hidden)
     return module

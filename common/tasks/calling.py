@@ -19,8 +19,11 @@ Folder = str | PathLike[str]
 
 def compose_config(overrides: Sequence[str] = ()) -> Config:
     """The checked config of a command line's overrides, given as a list or as one text."""
+    words = _split(overrides)
     with as_user_errors():
-        return load.compose_config(_split(overrides))
+        if sweep := load.first_sweep(words):
+            raise UserError(f"{sweep} asks for a sweep, and those run from the command line.")
+        return load.compose_config(words)
 
 
 def train(config: Config | Sequence[str]) -> Path:
@@ -45,6 +48,8 @@ def read_metrics(folder: Folder) -> list[dict[str, Any]]:
 
 
 def _split(overrides: Sequence[str]) -> list[str]:
+    if not isinstance(overrides, Sequence) or not all(isinstance(one, str) for one in overrides):
+        raise UserError(f"{overrides!r} must be KEY=VALUE texts, as in ['seed=1'] or 'seed=1'.")
     try:
         return shlex.split(overrides) if isinstance(overrides, str) else list(overrides)
     except ValueError as error:

@@ -1,9 +1,12 @@
 """Workers that start, work together and die."""
 
+import multiprocessing
+import os
 import time
 
 import pytest
 
+from common.parallel.launch import launch
 from tests.helpers import QUICK, read_jsonl, run_here
 from tests.processes import FORKED_RUN, RUN, free_port, run_to_end, started, torchrun
 
@@ -50,10 +53,22 @@ def test_a_worker_that_dies_ends_the_job_with_its_error(
 ):
     monkeypatch.setenv("FAIL_BY", way)
     workers = "parallel=zero3", "parallel.workers=2", "+reward.custom.x=terms.py:fail"
-    with started(tmp_path, *FORKED_RUN, *settings, *workers) as job:
+    # Only a real process could hang as it exits.
+    with started(tmp_path, *(RUN if way == "raise" else FORKED_RUN), *settings, *workers) as job:
         job.wait_for((tmp_path / "failed").exists)
         assert job.wait(60) == 1 and not job.survivors()
         assert message in job.output.splitlines()[-1] and "Traceback" not in job.output
+
+
+def test_a_callers_own_processes_outlive_the_workers():
+    own = multiprocessing.get_context("spawn").Process(target=time.sleep, args=(300,))
+    own.start()
+    try:
+        launch(os.getpid, workers=1)
+        own.join(1)
+        assert own.is_alive()
+    finally:
+        own.kill()
 
 
 def two_nodes(tmp_path, *settings):

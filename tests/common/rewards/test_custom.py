@@ -142,3 +142,20 @@ def test_importing_a_hidden_common_warns_even_if_nothing_fails(
     (tmp_path / "common.py").write_text("")
     judge(f"{line}\ndef term(**_): return [1, 1]")
     assert capsys.readouterr().out.count("own `common` hides") == warnings
+
+
+def test_a_users_module_that_does_import_is_not_called_hidden(judge, tmp_path, monkeypatch):
+    (tmp_path / "run.py").write_text("")
+    with pytest.raises(UserError, match=r"no attribute 'run' \([^)]*\)\.$"):
+        judge("def term(**_): return object().run")
+    monkeypatch.delitem(sys.modules, "run", raising=False)
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(UserError, match=r"cannot import name 'x' from 'run'") as refusal:
+        judge("from run import x")
+    del sys.modules["run"]
+    assert "hides" not in str(refusal.value)
+
+
+def test_a_reward_file_that_is_edited_is_read_again(judge):
+    paid = [judge(f"def term(**_): return [{n}, 0]")[0].record()["terms"]["mine"] for n in (1, 2)]
+    assert paid == [1, 2]

@@ -14,7 +14,7 @@ from safetensors.torch import load_file
 from common.errors import UserError
 from common.tracking.run_folder import RunFolder
 from tests.helpers import QUICK, read_summary, run_here, untimed
-from tests.processes import FORKED_RUN, run_to_end, started
+from tests.processes import FORKED_RUN, RUN, run_to_end, started
 
 pytestmark = pytest.mark.slow
 
@@ -74,7 +74,8 @@ def test_killed_and_stopped_runs_end_on_the_same_bits(tmp_path, warm_tiny, backe
         status, output = interrupt(send, number, at_random)
         assert status == 128 + number and f"stopped after step {steps_logged(run)}." in output
         assert checkpoints(run)[-1] == f"step_{steps_logged(run):06d}"
-    assert "Resuming from" in run_to_end(tmp_path, *command, "output_dir=run")
+    # A real process, which also hashes with another seed.
+    assert "Resuming from" in run_to_end(tmp_path, RUN[0], *command[1:], "output_dir=run")
     assert [line["step"] for line in untimed(run)] == list(range(1, 25))
     assert_same_run(run, tmp_path / "whole")
 
