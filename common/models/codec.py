@@ -11,6 +11,7 @@ from common.config.schema import PromptConfig
 from common.data.images import IMAGE_ERRORS, ImageSource, load_image
 from common.data.prefetch import Prefetcher
 from common.data.question import Question, render_question
+from common.errors import UserError
 from common.models.prompt import Prompt, TokenIds
 
 if TYPE_CHECKING:
@@ -18,8 +19,16 @@ if TYPE_CHECKING:
     from common.models.family import Family
 
 
-class UnusableQuestion(ValueError):
+class UnusableQuestion(UserError, ValueError):
     """The model cannot be asked this question."""
+
+
+class UnreadableImage(UnusableQuestion):
+    """The one fault that can arise after the questions have been tried."""
+
+    def __init__(self, reason: str, question_id: str = "") -> None:
+        super().__init__(reason)
+        self.question_id = question_id
 
 
 class Codec:
@@ -48,7 +57,8 @@ class Codec:
                 images.append(self._images.image(source))
             except IMAGE_ERRORS as error:
                 name = source if isinstance(source, Path) else len(images) + 1
-                raise UnusableQuestion(f"image {name} cannot be read: {error}") from error
+                reason = f"image {name} cannot be read: {error}"
+                raise UnreadableImage(reason, question.id) from error
         expansions = map(self.family.expand_placeholder, images)
         ids: list[int] = []
         for token in self.chat_ids(text, len(images)):
