@@ -1,6 +1,7 @@
 import gc
 import os
 import signal
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -16,6 +17,10 @@ if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["OMP_NUM_THREADS"] = "1"
 # As `run_task` does, but before torch reads it. It spares real models most of their page faults.
 os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+# Gloo's threads otherwise wake, displace the one that holds their lock, and spin. Jobs inherit it.
+if hasattr(os, "SCHED_BATCH"):
+    with suppress(OSError):
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 # A suite that is started in the background ignores Ctrl-C, and so would the jobs that it signals.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 pytest.register_assert_rewrite("tests.helpers")

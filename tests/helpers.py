@@ -1,7 +1,9 @@
 import json
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import torch
@@ -15,6 +17,9 @@ from common.models.loading import FAMILIES, load_codec, load_policy
 from common.models.prompt import Prompt
 from common.sampling.rollout import Group, Response
 from common.tasks.dispatch import run_task
+from tests.shortcuts import remember_shapes
+
+remember_shapes()
 
 ROOT = Path(__file__).resolve().parents[1]
 OPTIONS = ("red", "green", "blue", "yellow")
@@ -117,8 +122,10 @@ def group_of(texts, asked=None):
     return Group(asked, Prompt(render_question(asked, "Think."), (1, 2), asked.images), responses)
 
 
-def run_here(folder, *overrides):
-    run_task(compose_config([f"output_dir={folder}", *map(str, overrides)]))
+def run_here(folder, *overrides, page=False):
+    """A training run's page takes a third of a small run's time, so it is drawn on request."""
+    with nullcontext() if page else mock.patch("common.tasks.train._draw_page"):
+        run_task(compose_config([f"output_dir={folder}", *map(str, overrides)]))
     return folder
 
 

@@ -66,7 +66,8 @@ def sampled_accuracy(run):
 
 
 def stays_near_chance(run):
-    return sampled_accuracy(run)[1] < 0.35 and read_summary(run)["accuracy_after"] < 0.35
+    """Blind, it gives every question one greedy answer, and each letter is right as often."""
+    return sampled_accuracy(run)[1] < 0.35 and read_summary(run)["accuracy_after"] <= 0.25
 
 
 @pytest.mark.parametrize(

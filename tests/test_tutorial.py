@@ -52,7 +52,7 @@ def tutorial(tmp_path_factory):
             settings = dict(argument.split("=", 1) for argument in arguments)
             folder = Path(settings.pop("output_dir"))
             with redirect_stdout(io.StringIO()) as printed:
-                run_here(folder, *map("=".join, settings.items()))
+                run_here(folder, *map("=".join, settings.items()), page=True)
             task = SimpleNamespace(folder=home / folder, printed=printed.getvalue())
             tasks[settings.get("task", "train")] = task
     return SimpleNamespace(home=home, **tasks)

@@ -21,13 +21,6 @@ from tests.helpers import read_jsonl, read_summary, run_here, untimed
 from tests.processes import FORK, started
 
 
-@pytest.fixture(scope="module", autouse=True)
-def no_pages():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("common.tasks.train._draw_page", lambda folder: None)
-        yield
-
-
 @pytest.fixture(scope="module")
 def whole(tmp_path_factory, tiny_folder):
     return run_here(tmp_path_factory.mktemp("whole"), *SETTINGS, f"model.name={tiny_folder}")

@@ -15,15 +15,16 @@ from tests.common.memory.faults import SETTINGS
 from tests.helpers import read_jsonl, run_here
 
 
-def first_line(folder, model, *overrides):
+def first_line(folder, model, *overrides, page=False):
     settings = f"model.name={model}", "train.steps=1", "train.eval_every=0", "dataset.limit=3"
-    (line,) = read_jsonl(run_here(folder, *SETTINGS, *settings, *overrides) / "metrics.jsonl")
+    run_here(folder, *SETTINGS, *settings, *overrides, page=page)
+    (line,) = read_jsonl(folder / "metrics.jsonl")
     return line
 
 
 def test_rl_logs_its_speed_and_peak_and_the_page_shows_them(tmp_path, tiny_folder):
     resident = psutil.Process().memory_info().rss / 1e9
-    line = first_line(tmp_path, tiny_folder)
+    line = first_line(tmp_path, tiny_folder, page=True)
     tokens = sum(row["tokens"] for row in read_jsonl(tmp_path / "rollouts/step_000001.jsonl"))
     assert line["tokens_per_second"] * line["time/step"] == pytest.approx(tokens)
     assert 0.99 * resident < line["memory/peak_gb"] < psutil.virtual_memory().total / 1e9
@@ -38,7 +39,6 @@ def test_sft_counts_its_demonstrations_and_the_fullest_worker(
         return [item, 999.0] if isinstance(item, float) else [item]
 
     monkeypatch.setattr(World, "gather", gather)
-    monkeypatch.setattr("common.tasks.train._draw_page", lambda folder: None)
     line = first_line(tmp_path, tiny_folder, "algorithm=sft")
     texts = [demonstration(shapes_question("train", number)) for number in range(3)]
     tokens = sum(len(tiny.codec.encode(text)) + 1 for text in texts)

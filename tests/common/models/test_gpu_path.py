@@ -76,7 +76,7 @@ def test_compiled_kernels_give_the_same_gradients_and_serve_every_length(tiny_fo
     assert compare(1, 1) == compare(115, 7) == before + 12
     # As the sampler calls it.
     with torch.autocast("cpu", enabled=False, cache_enabled=True):
-        kernels.rms_norm(torch.ones(5, 64), torch.ones(64), 1e-6)
+        kernels.rms_norm(torch.ones(5, 64), torch.ones(64), 1e-5)
     assert counters["stats"]["unique_graphs"] == before + 12
 
 

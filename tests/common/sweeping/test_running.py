@@ -14,10 +14,10 @@ from tests.helpers import QUICK, read_jsonl, read_summary
 from tests.processes import RUN, started
 from tests.wandb_files import attempts
 
+pytestmark = pytest.mark.slow
+
 TERMS = """
 import os, pathlib, signal, time
-
-pytestmark = pytest.mark.slow
 
 def sign_in():
     pathlib.Path(f"process_{os.getpid()}").touch()

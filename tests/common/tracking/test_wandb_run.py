@@ -33,7 +33,6 @@ def train(tmp_path, warm_tiny, monkeypatch):
             settings = f"model.name={warm_tiny}", "reward=outcome", "train.eval_questions=2"
             return run_here(tmp_path / "my_run", *QUICK, *settings, *overrides)
 
-    monkeypatch.setattr("common.tasks.train._draw_page", lambda folder: None)
     return train
 
 

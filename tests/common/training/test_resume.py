@@ -163,8 +163,8 @@ def test_a_run_does_not_go_on_with_other_questions(tmp_path, warm_tiny):
     data.write_text(rows)
     source = f"model.name={warm_tiny}", "dataset=file", f"dataset.path={data}", "train.eval_every=0"
     run = run_here(tmp_path / "run", *QUICK, *source)
-    (run / "report.html").unlink()
-    assert (run_here(run, *QUICK, *source) / "report.html").exists()
+    assert not (run / "report.html").exists()
+    assert (run_here(run, *QUICK, *source, page=True) / "report.html").exists()
     (run / "summary.json").unlink()
     data.write_text(f"{rows}Four?,x,y,B\n")
     with pytest.raises(UserError, match="questions have changed"):
