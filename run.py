@@ -11,7 +11,7 @@ try:
 except ImportError as error:
     sys.exit(f"Error: {error}")
 
-from common.config.load import job_scope, parse_config
+from common.config.load import job_scope, parse_config, typed_overrides, warn_of_unread
 from common.config.messages import clear_errors
 from common.config.sweep_files import implies_multirun, register_sweeps
 from common.tasks.dispatch import run_task
@@ -20,7 +20,9 @@ from common.tasks.dispatch import run_task
 @hydra.main(config_path="conf", config_name="config", version_base="1.3")
 def run_job(composed: DictConfig) -> None:
     with job_scope():
-        run_task(parse_config(composed))
+        config = parse_config(composed)
+        warn_of_unread([config], typed_overrides())
+        run_task(config)
 
 
 def main() -> None:

@@ -52,8 +52,12 @@ def progress(name: str, total: int, done: int = 0, transient: bool = False) -> "
 
 
 def say(text: str) -> None:
-    if _muted:
-        return
+    if not _muted:
+        say_from_any_worker(text)
+
+
+def say_from_any_worker(text: str) -> None:
+    """For what the main worker cannot know."""
     # Responses and data may hold escape sequences, which a terminal would obey.
     tqdm.write("".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text))
     sys.stdout.flush()

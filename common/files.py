@@ -5,19 +5,28 @@ import hashlib
 import json
 import math
 import os
+import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from common.errors import UserError
+from common.errors import CannotWrite, UserError
+from common.folders import is_saved_file
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def write_bytes(path: Path, content: bytes) -> None:
     aside = aside_of(path)
-    aside.write_bytes(content)
-    flush_file(aside)
+    try:
+        aside.write_bytes(content)
+        flush_file(aside)
+    except OSError:
+        with suppress(OSError):
+            aside.unlink()
+        raise
     aside.replace(path)
 
 
@@ -42,28 +51,51 @@ def json_line(record: Mapping[str, object]) -> str:
     return json.dumps(finite) + "\n"
 
 
+def as_json(value: object) -> object:
+    """A user's value in JSON's types. What has none, such as a date, becomes its text."""
+    text = json.dumps(value, skipkeys=True, default=lambda v: getattr(v, "tolist", v.__str__)())
+    return json.loads(text, parse_constant=lambda _: None)
+
+
 def aside_of(path: Path) -> Path:
     return path.with_name(f".{path.name}.partial")
 
 
 def move_into_place(path: Path) -> None:
     """Replaces a folder by the one that was written aside, once that is on the disk."""
-    aside, old = aside_of(path), path.with_name(f".{path.name}.old")
+    aside, old = aside_of(path), _old_of(path)
     for file in aside.rglob("*"):
         if file.is_file():
+            # safetensors writes for the owner alone, whatever the umask.
+            with suppress(PermissionError):
+                file.chmod(aside.stat().st_mode & 0o666)
             flush_file(file)
-    if path.exists():
-        shutil.rmtree(old, ignore_errors=True)
+    recover_folder(path)
+    if path.exists() or path.is_symlink():
         path.rename(old)
     aside.rename(path)
-    shutil.rmtree(old, ignore_errors=True)
+    recover_folder(path)
 
 
 def recover_folder(path: Path) -> None:
-    """Undo a replacement that was killed between its two renames."""
-    old = path.with_name(f".{path.name}.old")
+    """Finishes a replacement, or undoes one that was killed between its two renames.
+
+    What a user has put into the old folder, such as a model card, moves into the new one.
+    """
+    old = _old_of(path)
     if old.exists() and not path.exists():
         old.rename(path)
+    elif old.is_symlink():
+        old.unlink()
+    elif old.exists():
+        for entry in old.iterdir():
+            if not (is_saved_file(entry) or (path / entry.name).exists()):
+                entry.rename(path / entry.name)
+        shutil.rmtree(old, ignore_errors=True)
+
+
+def _old_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}.old")
 
 
 def digest_file(path: Path) -> str:
@@ -83,12 +115,16 @@ def digest_files(folder: Path, names: Iterable[str] | None = None) -> dict[str, 
 def needing_room() -> Iterator[None]:
     try:
         yield
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+    except UserError:
+        raise
+    except Exception as error:
+        # Libraries in Rust, such as safetensors and tokenizers, give the number only as text.
+        numbers = getattr(error, "errno", None), *re.findall(r"\(os error (\d+)\)", str(error))
+        if not any(str(number) in map(str, _NO_ROOM) for number in numbers):
             raise
-        raise UserError(
+        raise CannotWrite(
             f"The run cannot write its files: {error}. Make room, and the same command goes on "
-            "from what was saved last."
+            "from what was saved last. It writes to output_dir, TMPDIR and HF_HOME."
         ) from error
 
 

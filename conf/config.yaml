@@ -34,6 +34,9 @@ model:
     rank: 0
     alpha: null
 
+dataset:
+  leave_out: []
+
 rollout:
   questions: 8
   samples: 8

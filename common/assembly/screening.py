@@ -1,17 +1,28 @@
 """Tries every question before the work starts, so that none can stop it midway."""
 
+import hashlib
+import os
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
+from PIL.Image import DecompressionBombWarning
+
+from common.assembly.leaving_out import check_left_out, list_as_skipped
 from common.config.schema import Config
 from common.console import progress, say, warn
 from common.data.datasets import Dataset
 from common.data.question import Question, Skipped
 from common.errors import UserError
 from common.files import write_jsonl
+from common.formats import read_versioned
 from common.models.codec import Codec, UnusableQuestion
 from common.parallel.world import ALONE, World
+from common.tracking.run_folder import RunFolder
+from common.tracking.screened import Tried, read_tried, write_tried
 
 SKIPS_SHOWN = 5
 
@@ -20,7 +31,15 @@ def screen(
     dataset: Dataset, codec: Codec, config: Config, folder: Path, world: World = ALONE
 ) -> Dataset:
     """The usable questions. It reports the others, and stops the job if too many are bad."""
-    dataset, _ = try_questions(dataset, codec, config.rollout.max_prompt_tokens, world)
+    left_out = set(config.dataset.leave_out)
+    check_left_out(dataset, left_out)
+    key = world.on_main(lambda: _key_of_prompts(config, RunFolder(folder)))
+    tried = world.on_main(lambda: read_tried(folder, key) if key else {})
+    if new := [q for q in dataset.questions if q.id not in tried and q.id not in left_out]:
+        tried |= _try(new, codec, world)
+        if key:
+            world.on_main(partial(write_tried, folder, key, tried))
+    dataset = list_as_skipped(_usable(dataset, tried, config.rollout.max_prompt_tokens), left_out)
     if dataset.skipped or (folder / "skipped.jsonl").exists():
         world.on_main(lambda: write_skipped(dataset.skipped, folder))
     report_skipped(dataset)
@@ -34,18 +53,51 @@ def try_questions(
     dataset: Dataset, codec: Codec, max_prompt_tokens: int, world: World = ALONE
 ) -> tuple[Dataset, dict[str, int]]:
     """Also returns the tokens in each prompt that could be built, by id."""
+    tried = _try(dataset.questions, codec, world)
+    lengths = {key: result for key, result in tried.items() if isinstance(result, int)}
+    return _usable(dataset, tried, max_prompt_tokens), lengths
 
-    def measure(share: Sequence[Question]) -> list[int | str]:
-        results: list[int | str] = []
-        with progress("trying questions", len(share), transient=True) as bar:
-            for question in share:
-                try:
-                    results.append(len(codec.prompt(question).ids))
-                except UnusableQuestion as fault:
-                    results.append(str(fault))
+
+def _key_of_prompts(config: Config, folder: RunFolder) -> str | None:
+    if not folder.inputs_file.exists():
+        return None
+    inputs, model = read_versioned(folder.inputs_file), config.model
+    settings = inputs, model.name, model.max_pixels, config.prompt
+    return hashlib.sha256(ascii(settings).encode()).hexdigest()
+
+
+def _try(questions: Sequence[Question], codec: Codec, world: World) -> Tried:
+    results = world.divide(questions, partial(_measure_all, codec=codec))
+    return {question.id: result for question, result in zip(questions, results, strict=True)}
+
+
+def _measure_all(questions: Sequence[Question], codec: Codec) -> list[int | str]:
+    """On this worker's share of the cores. Pillow decodes and resizes without the GIL."""
+    workers = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    with (
+        warnings.catch_warnings(action="ignore", category=DecompressionBombWarning),
+        progress("trying questions", len(questions), transient=True) as bar,
+        ThreadPoolExecutor(max(1, (os.cpu_count() or 1) // workers)) as pool,
+    ):
+        # The first goes alone, since a tokenizer changes its own settings in its first call.
+        results = [_measure(question, codec) for question in questions[:1]]
+        try:
+            for result in pool.map(partial(_measure, codec=codec), questions[1:]):
+                results.append(result)
                 bar.update()
-        return results
+        finally:
+            pool.shutdown(cancel_futures=True)
+    return results
 
+
+def _measure(question: Question, codec: Codec) -> int | str:
+    try:
+        return len(codec.prompt(question).ids)
+    except UnusableQuestion as fault:
+        return str(fault)
+
+
+def _usable(dataset: Dataset, tried: Tried, max_prompt_tokens: int) -> Dataset:
     def fault_of(result: int | str) -> str | None:
         if isinstance(result, str):
             return result
@@ -57,10 +109,7 @@ def try_questions(
             )
         return None
 
-    results = world.divide(dataset.questions, measure)
-    pairs = zip(dataset.questions, results, strict=True)
-    lengths = {question.id: result for question, result in pairs if isinstance(result, int)}
-    return dataset.without(list(map(fault_of, results))), lengths
+    return dataset.without([fault_of(tried.get(question.id, 0)) for question in dataset.questions])
 
 
 def write_skipped(skipped: Sequence[Skipped], folder: Path) -> None:

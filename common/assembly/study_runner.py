@@ -14,11 +14,11 @@ from common.config.schema import Config
 from common.console import progress, say, say_from_handler, warn
 from common.data.datasets import Dataset
 from common.data.question import Question
-from common.errors import Stopped
+from common.errors import Stopped, UserError
 from common.evaluation.journal import append_records, keep_whole_questions, read_records
 from common.evaluation.study import Study
 from common.files import write_text
-from common.memory.shortage import OutOfMemory, memory_for
+from common.memory.shortage import memory_for
 from common.models.codec import Codec
 from common.models.loading import load_codec, quieten_libraries
 from common.parallel.signals import deferring_signals
@@ -41,7 +41,11 @@ def conduct(
         codec = load_codec(source, config.model, config.prompt)
         world.on_main(lambda: folder.write_setup(config))
         dataset = screen(dataset, codec, config, folder.path, world)
-        questions = dataset.questions
+        left_out = set(config.dataset.leave_out)
+        if left_out:
+            # An answer that was given before its picture was lost still counts.
+            left_out -= world.on_main(lambda: {line["question_id"] for line in read_records(log)})
+        questions = [question for question in dataset.questions if question.id not in left_out]
         counts = map(study.count_records, questions)
         done = world.on_main(lambda: keep_whole_questions(log, questions, counts))
         _announce(config, questions, done, codec, world)
@@ -80,8 +84,8 @@ def _ask(
             try:
                 with memory_for("sampling"):
                     measured = world.divide(questions[start : start + size], measure)
-            except OutOfMemory as shortage:
-                shortage.outcome = f"Questions that are done and saved: {start}."
+            except UserError as error:
+                error.outcome = f"Questions that are done and saved: {start}."
                 raise
             records = [record for of_question in measured for record in of_question]
             world.on_main(partial(append_records, log, records))

@@ -5,13 +5,13 @@ from contextlib import ExitStack
 from functools import partial
 
 from common.assembly.fetching import load_on_workers
+from common.assembly.leaving_out import offering_to_leave_out
 from common.config.schema import Config
-from common.data.question import digest_questions
 from common.evaluation.study import Study
 from common.files import needing_room
 from common.parallel.workers import as_worker
 from common.parallel.world import ALONE, World
-from common.tracking.inputs import hold_to_inputs
+from common.tracking.inputs import hold_to_questions
 from common.tracking.run_folder import open_run_folder
 from common.tracking.wandb_run import mirrored
 
@@ -32,11 +32,11 @@ def _study_in(world: World, study: Study, config: Config) -> None:
     with ExitStack() as held:
         dataset = load_on_workers(config, world)
         folder = world.on_main(lambda: held.enter_context(open_run_folder(config)))
-        world.on_main(lambda: hold_to_inputs(folder, config, digest_questions(dataset.questions)))
+        world.on_main(lambda: hold_to_questions(folder, config, dataset.questions))
         if world.is_main:
             held.enter_context(mirrored(config, folder))
         # It imports torch, which takes seconds, so it comes after what can be refused without.
         from common.assembly.study_runner import conduct
 
-        with needing_room():
+        with needing_room(), offering_to_leave_out(config.dataset.leave_out):
             conduct(study, config, dataset, folder, world)

@@ -58,14 +58,14 @@ def train(
             checkpoints.restore_optimizer(backend, checkpoint)
         progress = checkpoint.progress if checkpoint else progress
         engine = build_engine(config, backend.policy, dataset.train + dataset.validation)
-        schedule = _plan(config, len(dataset.train))
+        schedule, left_out = _plan(config, len(dataset.train)), set(config.dataset.leave_out)
         return Loop(
             config=config.train,
             questions=dataset.train,
             schedule=schedule,
             take_step=_build_step(config, backend, engine, reward, start, world, schedule.steps),
             validator=Validator(
-                dataset.validation,
+                [asked for asked in dataset.validation if asked.id not in left_out],
                 codec,
                 engine,
                 config.rollout.max_new_tokens,
@@ -78,6 +78,7 @@ def train(
             checkpoints=checkpoints,
             progress=progress,
             started=started - progress.seconds,
+            left_out=left_out,
         ).run()
 
 

@@ -1,5 +1,6 @@
 """From Hydra's composed config to a checked `Config`, and to and from config.yaml."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import chdir, contextmanager
 from dataclasses import replace
@@ -19,6 +20,8 @@ from common.config.keys import SIZES, flatten
 from common.config.messages import clear_errors, describe_invalid, list_problems
 from common.config.resolvers import register_resolvers
 from common.config.schema import Config
+from common.config.unread import describe_unread
+from common.console import warn
 from common.errors import UserError
 from common.formats import DamagedFile
 
@@ -71,6 +74,18 @@ def parse_config(composed: DictConfig) -> Config:
     if problems := list(find_problems(config)):
         raise UserError(list_problems(problems))
     return replace(config, fitted=_unset_sizes(composed))
+
+
+def warn_of_unread(configs: Sequence[Config], overrides: Sequence[str]) -> None:
+    # torchrun starts the command once for each worker.
+    if os.environ.get("RANK", "0") == "0":
+        for sentence in describe_unread(configs, overrides):
+            warn(sentence)
+
+
+def typed_overrides() -> list[str]:
+    typed: Any = OmegaConf.to_container(HydraConfig.get().overrides.task, resolve=False)
+    return list(typed)
 
 
 def _unset_sizes(composed: DictConfig) -> tuple[str, ...]:

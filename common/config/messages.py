@@ -3,10 +3,12 @@
 import difflib
 import os
 import re
+import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.core.utils import env_override
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf.errors import OmegaConfBaseException
@@ -14,7 +16,9 @@ from pydantic import ValidationError
 
 from common.config.keys import schema_keys
 from common.config.sections.reward import METHOD_TERMS
+from common.config.unread import TASK_KEYS
 from common.errors import Stopped, UserError
+from common.files import needing_room
 
 WANTS_TRACEBACK = os.environ.get("HYDRA_FULL_ERROR") == "1"
 
@@ -24,7 +28,7 @@ def clear_errors() -> Iterator[None]:
     """End with one message where the fault is the user's. Our own faults keep their traceback."""
     try:
         # Without this, Hydra prints the exception itself and exits.
-        with env_override({"HYDRA_FULL_ERROR": "1"}):
+        with env_override({"HYDRA_FULL_ERROR": "1"}), needing_room():
             yield
     except (UserError, HydraException, OmegaConfBaseException) as error:
         if WANTS_TRACEBACK:
@@ -45,6 +49,17 @@ def as_user_errors() -> Iterator[None]:
         yield
     except (HydraException, OmegaConfBaseException) as error:
         raise UserError(_describe(error)) from error
+
+
+def list_override(key: str, values: Sequence[str]) -> str:
+    """As it must be typed into a shell, whatever characters the values hold."""
+    items = (
+        value
+        if re.fullmatch(r"[1-9][0-9]*|[A-Za-z]\w*[/-][\w/.-]+", value, re.ASCII)
+        else QuotedString(re.sub(r"(\\*)\$\{", r"\1\1\\${", value), Quote.double).with_quotes()
+        for value in values
+    )
+    return shlex.quote(f"{key}=[{','.join(items)}]")
 
 
 def list_problems(problems: Sequence[str]) -> str:
@@ -102,7 +117,18 @@ def _unknown_key(key: str) -> str:
             f"for a term of your own, write +{key}=WEIGHT."
         )
     keys = [*schema_keys(), "experiment", "sweep"]
+    if key in keys:
+        return _key_of_another_choice(key)
     same_ending = [known for known in keys if known.endswith(f".{key}")]
     close = same_ending or difflib.get_close_matches(key, keys, n=1, cutoff=0.8)
     way_out = f"Did you mean {' or '.join(close)}?" if close else "--help lists them."
     return f"{key} is not a setting. {way_out}"
+
+
+def _key_of_another_choice(key: str) -> str:
+    """The schema has every choice's keys, and a config only those of its own."""
+    group, _, name = key.partition(".")
+    readers = [f"task={task}" for task, keys in TASK_KEYS.items() if name in keys]
+    if group == "task" and readers:
+        return f"{key} is read only by {' and '.join(readers)}. Choose that, or leave it out."
+    return f"{key} is no setting of the chosen {group}. Choose another {group}, or leave it out."

@@ -28,9 +28,10 @@ def slug(overrides: Iterable[str], length: int = MAX_SLUG_LENGTH) -> str:
 
 
 def default_output_dir() -> str:
-    """The logger is left out, so that a run may go on with another."""
+    """A run keeps its folder when it goes on with another logger, or without some questions."""
     overrides = HydraConfig.get().overrides.task
-    return f"outputs/{slug(o for o in overrides if not re.match(r'[+]*logger[.=]', o))}"
+    naming = (o for o in overrides if not re.match(r"[+]*(logger|dataset\.leave_out)[.=]", o))
+    return f"outputs/{slug(naming)}"
 
 
 def multiply(factor: float, value: object) -> float:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from string import ascii_uppercase as LETTERS
@@ -49,12 +49,15 @@ class Skipped:
     """False for a sound row that the settings leave out, such as an open question."""
 
 
-def digest_questions(questions: Iterable[Question]) -> str:
-    listed = [
-        (q.id, q.text, q.options, q.gold, q.rationale, list(map(_digest_image, q.images)))
-        for q in questions
-    ]
-    return _digest(listed)
+def digest_questions(
+    questions: Iterable[Question], pictures: Mapping[str, Sequence[str]] | None = None
+) -> str:
+    """`pictures` has the digests that are known already, by question."""
+
+    def digests(question: Question) -> Sequence[str]:
+        return (pictures or {}).get(question.id) or list(map(digest_image, question.images))
+
+    return _digest([(q.id, q.text, q.options, q.gold, q.rationale, digests(q)) for q in questions])
 
 
 def digest_ids(questions: Iterable[Question]) -> str:
@@ -65,7 +68,7 @@ def _digest(listed: object) -> str:
     return hashlib.sha256(json.dumps(listed).encode()).hexdigest()
 
 
-def _digest_image(image: ImageSource) -> str:
+def digest_image(image: ImageSource) -> str:
     """A generated picture follows from its id. One that cannot be read is reported elsewhere."""
     if not isinstance(image, Path):
         return str(getattr(image, "name", ""))

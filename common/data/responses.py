@@ -1,6 +1,7 @@
 """Saved responses, as `task=score` reads them: a JSON object on each line."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 
 from common.data.choices import letter_in, parse_gold, parse_options
@@ -35,6 +36,11 @@ def read_responses(path: Path) -> list[tuple[Question, str]]:
     return rows
 
 
+def is_rollout(line: Mapping[str, object]) -> bool:
+    """A line of a run's rollouts/, which has the dataset's columns apart from its own."""
+    return "question_id" in line and isinstance(line.get("columns"), dict)
+
+
 def _parse(row: object, place: str) -> tuple[Question, str]:
     if not isinstance(row, dict) or not isinstance(row.get("response"), str):
         raise ValueError("each line must be an object whose `response` is text")
@@ -46,6 +52,9 @@ def _parse(row: object, place: str) -> tuple[Question, str]:
         raise ValueError("`options` is missing. For an open question, give []")
     # Beside `gold`, as in a run's rollouts, `answer` is the response's and not the right one.
     reserved = {*FIELDS, "answer"} if "gold" in row else FIELDS
+    columns = {key: value for key, value in row.items() if key not in reserved}
+    if is_rollout(row):
+        columns |= row["columns"]
     question = Question(
         id=next(
             (str(row[key]) for key in ("id", "question_id") if row.get(key) is not None), place
@@ -54,6 +63,6 @@ def _parse(row: object, place: str) -> tuple[Question, str]:
         options=options,
         gold=None if gold in (None, "") else parse_gold(gold, options),
         rationale=row.get("rationale"),
-        columns={key: value for key, value in row.items() if key not in reserved},
+        columns=columns,
     )
     return question, row["response"]

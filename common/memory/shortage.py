@@ -42,12 +42,6 @@ class OutOfMemory(UserError):
         self.kind = kind
         self.detail = detail
         self.phase: Phase | None = None
-        self.is_shared = False
-        """Every worker raises it, and none has left a collective unanswered."""
-        self.is_mid_step = False
-        """The weights hold a part of an unfinished step."""
-        self.outcome = ""
-        """What has become of the work that was done."""
         self.advice = ""
 
     def __str__(self) -> str:

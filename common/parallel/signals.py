@@ -21,6 +21,21 @@ def note_failure_check(has_failed: Callable[[], bool]) -> None:
 @dataclass
 class StopRequest:
     signal_number: int = 0
+    is_overdue: bool = False
+    """The safe point is not coming, so the next signal interrupts."""
+
+
+class Overdue(KeyboardInterrupt):
+    """Of this kind, it passes through users' `except Exception` and through asyncio."""
+
+
+_REQUESTS: list[StopRequest] = []
+
+
+def current_request() -> StopRequest | None:
+    """While SIGTERM is being deferred."""
+    is_main = threading.current_thread() is threading.main_thread()
+    return _REQUESTS[-1] if _REQUESTS and is_main else None
 
 
 @contextmanager
@@ -33,6 +48,8 @@ def deferring_signals(on_first: Callable[[], object]) -> Iterator[StopRequest]:
             request.signal_number = number
             if not any(has_failed() for has_failed in _FAILURE_CHECKS):
                 on_first()
+        elif request.is_overdue:
+            raise Overdue
         elif number == signal.SIGINT:
             raise KeyboardInterrupt
 
@@ -42,9 +59,12 @@ def deferring_signals(on_first: Callable[[], object]) -> Iterator[StopRequest]:
         for number in (signal.SIGINT, signal.SIGTERM)
         if may_handle and signal.getsignal(number) != signal.SIG_IGN
     }
+    _REQUESTS.extend([request] * (signal.SIGTERM in previous))
     try:
         yield request
     finally:
+        if signal.SIGTERM in previous:
+            _REQUESTS.pop()
         for number, handler in previous.items():
             signal.signal(number, handler)
 

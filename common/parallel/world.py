@@ -3,6 +3,7 @@
 import gc
 import os
 import threading
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from datetime import timedelta
 from typing import Any, TypeVar
 
 from common.errors import UserError
+from common.files import needing_room
 from common.memory.shortage import OutOfMemory, drop_frames, memory_for
 
 Item = TypeVar("Item")
@@ -54,21 +56,22 @@ class World:
         return [parts[number % self.size][number // self.size] for number in range(len(items))]
 
     def together(self, work: Callable[[], Result]) -> list[Result]:
-        """Each worker's result. If one meets a `UserError` or runs out of memory, all raise it.
+        """Each worker's result. If one fails, all raise its error.
 
         The work must hold no collective, or the others could not come to hear of it.
         """
         outcome: Result | UserError
         try:
-            with memory_for(None):
+            with needing_room(), memory_for(None):
                 outcome = work()
         except OutOfMemory as shortage:
             drop_frames(shortage)
             outcome = shortage
-        except UserError as error:
-            if self.size == 1:
+        except Exception as error:
+            if self.size == 1 and not isinstance(error, UserError):
                 raise
-            outcome = error
+            fault = UserError(f"Worker {self.rank} failed.\n{traceback.format_exc().rstrip()}")
+            outcome = error if isinstance(error, UserError) else fault
         return _unless_failed(self.gather(outcome))
 
     def in_concert(self, work: Callable[[], object]) -> None:
@@ -113,9 +116,8 @@ class World:
 def _unless_failed(outcomes: Sequence[Result | UserError]) -> list[Result]:
     results = []
     for outcome in outcomes:
-        if isinstance(outcome, OutOfMemory):
-            outcome.is_shared = True
         if isinstance(outcome, UserError):
+            outcome.is_shared = True
             raise outcome
         results.append(outcome)
     return results

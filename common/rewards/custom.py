@@ -5,18 +5,23 @@ import atexit
 import copy
 import inspect
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 from common.data.question import Question
 from common.errors import UserError
-from common.rewards.importing import describe_error
+from common.parallel.watchdog import watched
+from common.rewards.importing import describe_error, place_of
+from common.rewards.logged import Logged
 from common.rewards.term import Judgement, StepContext
-from common.sampling.rollout import Group
+from common.sampling.rollout import Group, Response
 
-STANDARD_ARGUMENTS = ("prompts", "completions", "completion_ids", "images", "trainer_state")
+STANDARD_ARGUMENTS = (
+    *("prompts", "completions", "completion_ids", "images"),
+    *("trainer_state", "log_metric", "log_extra"),
+)
 READ_AS_CHAT = ("string indices", "'str' object has no attribute 'get'")
 
 
@@ -27,6 +32,10 @@ class TrainerState:
     global_step: int = 0
     max_steps: int = 1
 
+    @classmethod
+    def of(cls, context: StepContext) -> "TrainerState":
+        return cls(context.step - 1, context.steps)
+
 
 class CustomTerm:
     def __init__(
@@ -35,7 +44,7 @@ class CustomTerm:
         """With `messages`, prompts and completions are chats, as in TRL's conversational format."""
         self._name, self._function, self._messages = name, function, messages
         self._columns = sorted({column for question in questions for column in _row(question)})
-        offered = [*STANDARD_ARGUMENTS, *self._columns]
+        offered = list(dict.fromkeys([*STANDARD_ARGUMENTS, *self._columns]))
         signature = inspect.signature(function)
         takes_all = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
         self._arguments = [key for key in offered if takes_all or key in signature.parameters]
@@ -48,22 +57,27 @@ class CustomTerm:
             ) from None
 
     def judge(self, groups: Sequence[Group], context: StepContext | None) -> list[list[Judgement]]:
-        state = TrainerState(context.step - 1, context.steps) if context else TrainerState()
         # A call for each question, so that a fault can name it.
-        return [self._judge_group(group, state) for group in groups]
+        return [
+            self._judge_group(group, TrainerState.of(context) if context else _saved_state(group))
+            for group in groups
+        ]
 
     def _judge_group(self, group: Group, state: TrainerState) -> list[Judgement]:
         def fault(what: str) -> UserError:
-            return UserError(f"reward.custom.{self._name} on question {group.question.id} {what}")
+            return UserError(f"{key}{where} {what}")
 
-        try:
-            returned = self._function(**self._keywords(group, state))
-            if inspect.iscoroutine(returned):
-                returned = _event_loop().run(returned)
-        except (Exception, SystemExit) as error:
-            wants_chat = not self._messages and any(sign in str(error) for sign in READ_AS_CHAT)
-            hint = " If it reads completions as chats, set reward.custom_messages=true."
-            raise fault(f"raised {describe_error(error)}.{hint * wants_chat}") from error
+        key, where = f"reward.custom.{self._name}", f" on question {group.question.id}"
+        logged = Logged(len(group.responses))
+        with watched(key, where, place_of):
+            try:
+                returned = self._function(**self._keywords(group, state, logged))
+                if inspect.iscoroutine(returned):
+                    returned = _event_loop().run(returned)
+            except (Exception, SystemExit) as error:
+                is_chat = not self._messages and any(sign in str(error) for sign in READ_AS_CHAT)
+                hint = " If it reads completions as chats, set reward.custom_messages=true."
+                raise fault(f"raised {describe_error(error)}.{hint * is_chat}") from error
         values = returned.tolist() if hasattr(returned, "tolist") else returned
         expected = len(group.responses)
         if not isinstance(values, list | tuple):
@@ -73,21 +87,27 @@ class CustomTerm:
         for value in values:
             if value is not None and not _is_finite_number(value):
                 raise fault(f"returned {value!r}. Each value must be a finite number, or None.")
-        return [Judgement(None if value is None else float(value)) for value in values]
+        return [
+            Judgement(None if value is None else float(value), logged.extras(n), logged.means())
+            for n, value in enumerate(values)
+        ]
 
-    def _keywords(self, group: Group, state: TrainerState) -> dict[str, object]:
+    def _keywords(self, group: Group, state: TrainerState, logged: Logged) -> dict[str, object]:
         def turn(role: str, text: str) -> object:
             return [{"role": role, "content": text}] if self._messages else text
 
-        row, responses = _row(group.question), group.responses
+        responses = group.responses
+        rows = [_row(group.question, response) for response in responses]
         available: dict[str, object] = {
             # Copies, so that a function that changes its arguments cannot change the dataset.
-            **{key: [copy.deepcopy(row.get(key)) for _ in responses] for key in self._columns},
+            **{key: [copy.deepcopy(row.get(key)) for row in rows] for key in self._columns},
             "images": [[image.copy() for image in group.prompt.images]] * len(responses),
             "prompts": [turn("user", group.prompt.text) for _ in responses],
             "completions": [turn("assistant", response.text) for response in responses],
             "completion_ids": [list(response.ids) for response in responses],
             "trainer_state": state,
+            "log_metric": logged.log_metric,
+            "log_extra": logged.log_extra,
         }
         return {key: available[key] for key in self._arguments}
 
@@ -100,7 +120,15 @@ def _event_loop() -> asyncio.Runner:
     return runner
 
 
-def _row(question: Question) -> dict[str, object]:
+def _saved_state(group: Group) -> TrainerState:
+    """A line of a run's rollouts says in which step it was rewarded."""
+    saved = group.question.columns.get("trainer_state")
+    if isinstance(saved, Mapping) and saved.keys() == {"global_step", "max_steps"}:
+        return TrainerState(**saved)
+    return TrainerState()
+
+
+def _row(question: Question, response: Response | None = None) -> dict[str, object]:
     """The columns that every dataset has, and then the source's own under their own names."""
     return {
         "id": question.id,
@@ -109,6 +137,7 @@ def _row(question: Question) -> dict[str, object]:
         "answer": question.gold,
         "rationale": question.rationale,
         **question.columns,
+        **(response.columns if response else {}),
         "gold": question.gold,
     }
 

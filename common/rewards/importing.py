@@ -5,15 +5,17 @@ import importlib.util
 import sys
 import sysconfig
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Any
 
 from common.console import warn
 from common.errors import UserError
 from common.rewards.hiding import hidden_in_error, hidden_in_source
+
+_HERE = str(Path(__file__).parent)
 
 
 def import_function(key: str, target: str) -> Callable[..., Any]:
@@ -43,17 +45,21 @@ def make_importable(folder: Path) -> None:
 
 def describe_error(error: BaseException) -> str:
     """One line for an exception in a user's code, with the last of its own lines that ran."""
-    frames = traceback.extract_tb(error.__traceback__)
-    elsewhere = (
-        "<",
-        sysconfig.get_path("stdlib"),
-        sysconfig.get_path("purelib"),
-        str(Path(__file__).parent),
-    )
-    theirs = [frame for frame in frames if not frame.filename.startswith(elsewhere)]
-    place = f" ({theirs[-1].filename}, line {theirs[-1].lineno})" if theirs else ""
-    hidden = hidden_in_error(error)
+    place, hidden = _last_place(traceback.extract_tb(error.__traceback__)), hidden_in_error(error)
     return f"{type(error).__name__}: {error}{place}{'. ' * bool(hidden)}{hidden}"
+
+
+def place_of(frame: FrameType) -> str:
+    """The line of a user's code that is running."""
+    stack = traceback.extract_stack(frame)
+    ours = [n for n, called in enumerate(stack) if called.filename.startswith(_HERE)]
+    return _last_place(stack[max(ours, default=0) :])
+
+
+def _last_place(frames: Sequence[traceback.FrameSummary]) -> str:
+    elsewhere = "<", sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), _HERE
+    theirs = [frame for frame in frames if not frame.filename.startswith(elsewhere)]
+    return f" ({theirs[-1].filename}, line {theirs[-1].lineno})" if theirs else ""
 
 
 @cache

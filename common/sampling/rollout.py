@@ -1,7 +1,7 @@
 """A question with the responses to it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from common.data.question import Question
 from common.grading.answer import read_answer
@@ -19,6 +19,8 @@ class Response:
     logprobs: tuple[float, ...] = ()
     """The sampler's, one for each token, if they were asked for."""
     cut_off: bool = False
+    columns: Mapping[str, object] = field(default_factory=dict, compare=False)
+    """Of a saved response: the other fields of its line."""
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,9 @@ def compose_config(overrides: Sequence[str] = ()) -> Config:
     with as_user_errors():
         if sweep := load.first_sweep(words):
             raise UserError(f"{sweep} asks for a sweep, and those run from the command line.")
-        return load.compose_config(words)
+        config = load.compose_config(words)
+    load.warn_of_unread([config], words)
+    return config
 
 
 def train(config: Config | Sequence[str]) -> Path:

@@ -6,6 +6,7 @@ import sys
 
 from common.assembly.memory_advice import needing_memory
 from common.config.schema import Config
+from common.files import needing_room
 from common.memory.shortage import OutOfMemory
 
 
@@ -13,7 +14,7 @@ def run_task(config: Config) -> None:
     # torch then asks Linux for huge pages, which spares a CPU step most of its page faults.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     try:
-        with needing_memory(config):
+        with needing_room(), needing_memory(config):
             # Imported late, so that each task pays only for the libraries that it uses.
             importlib.import_module(f"common.tasks.{config.task.name}").run(config)
     except OutOfMemory as shortage:

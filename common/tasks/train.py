@@ -5,17 +5,17 @@ from contextlib import ExitStack
 from functools import partial
 
 from common.assembly.fetching import load_on_workers
+from common.assembly.leaving_out import offering_to_leave_out
 from common.assembly.memory_advice import needing_memory
 from common.assembly.rewards import build_reward
 from common.config.schema import Config
 from common.console import mute, say, warn
 from common.data.datasets import Dataset
-from common.data.question import digest_questions
 from common.files import needing_room
 from common.formats import read_versioned
 from common.parallel.world import ALONE, World, joined_world
 from common.rewards.total import Reward
-from common.tracking.inputs import hold_to_inputs
+from common.tracking.inputs import hold_to_questions
 from common.tracking.run_folder import RunFolder, open_run_folder
 from common.tracking.summary import describe_run
 from common.tracking.wandb_run import mirrored
@@ -32,7 +32,7 @@ def run(config: Config) -> None:
         dataset, _ = _load_inputs(config)
         with open_run_folder(config) as folder:
             if folder.summary_file.exists():
-                hold_to_inputs(folder, config, digest_questions(dataset.questions))
+                hold_to_questions(folder, config, dataset.questions)
                 _report(folder, ran=False)
                 return
         from common.parallel.launch import launch
@@ -57,7 +57,7 @@ def train_in(world: World, config: Config) -> None:
     with ExitStack() as held:
         held.enter_context(needing_memory(config))
         folder = world.on_main(lambda: held.enter_context(open_run_folder(config)))
-        world.on_main(lambda: hold_to_inputs(folder, config, digest_questions(dataset.questions)))
+        world.on_main(lambda: hold_to_questions(folder, config, dataset.questions))
         if world.on_main(folder.summary_file.exists):
             world.on_main(lambda: _report(folder, ran=False))
             return
@@ -69,7 +69,7 @@ def train_in(world: World, config: Config) -> None:
         world.together(reward.load)
         from common.assembly.training import train
 
-        with needing_room():
+        with needing_room(), offering_to_leave_out(config.dataset.leave_out):
             summary = train(config, dataset, reward, folder, world)
             world.on_main(lambda: folder.write_summary(summary))
         world.on_main(lambda: _report(folder, ran=True))

@@ -9,12 +9,53 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
+from common.config.messages import list_override
 from common.config.schema import Config
+from common.console import warn
+from common.data.question import Question, digest_questions
 from common.errors import UserError
+from common.folders import by_step
 from common.formats import read_versioned, write_versioned
 from common.tracking.run_folder import RunFolder
+from common.tracking.screened import digests_of, read_pictures, survey_pictures, write_pictures
 
 SAMPLES_OF_A_FILE, SAMPLE_BYTES = 256, 4096
+MOST_IDS_SHOWN = 100
+
+
+def hold_to_questions(folder: RunFolder, config: Config, questions: Sequence[Question]) -> None:
+    """As `hold_to_inputs`. It reads only the pictures that the folder does not know already."""
+    known, left_out = read_pictures(folder.path), config.dataset.leave_out
+    pictures = survey_pictures(questions, known, left_out)
+    before, now = digests_of(known), digests_of(pictures)
+    digest = digest_questions(questions, now)
+    is_changed = bool(changed_inputs(folder, {"questions": digest}))
+    if is_changed and _binding(folder, config):
+        if not known and pictures.keys() & set(left_out):
+            warn(
+                f"{folder.path} has no record of each picture, so it cannot be checked that only "
+                "those of dataset.leave_out have changed."
+            )
+            stored = read_versioned(folder.inputs_file)
+            write_versioned(folder.inputs_file, stored | {"questions": digest})
+        elif not changed_inputs(folder, {"questions": digest_questions(questions, now | before)}):
+            changed = [q for q in questions if now.get(q.id) != before.get(q.id)]
+            raise UserError(_describe_changed_pictures(changed, left_out, folder.path))
+    hold_to_inputs(folder, config, digest)
+    if pictures != known:
+        write_pictures(folder.path, pictures)
+
+
+def _describe_changed_pictures(
+    changed: Sequence[Question], left_out: Sequence[str], folder: Path
+) -> str:
+    files = " or ".join(str(image) for image in changed[0].images if isinstance(image, Path))
+    override = list_override("dataset.leave_out", [*left_out, *(q.id for q in changed)])
+    without = f", or go on without them by adding {override}" * (len(changed) <= MOST_IDS_SHOWN)
+    return (
+        f"The questions have changed since the results in {folder} were made: the pictures of "
+        f"{len(changed)} are altered or gone, such as {files}. Restore them{without or '.'}"
+    )
 
 
 def hold_to_inputs(folder: RunFolder, config: Config, questions: str) -> None:
@@ -27,6 +68,8 @@ def hold_to_inputs(folder: RunFolder, config: Config, questions: str) -> None:
             f"The {' and the '.join(refused)} have changed since the results in {folder.path} "
             "were made. Restore them, choose another output_dir, or delete this one."
         )
+    if binding and not folder.inputs_file.exists():
+        warn(f"{folder.inputs_file} is gone, so the weights and the questions cannot be checked.")
     if not binding:
         if "weights" in changed:
             shutil.rmtree(folder.start, ignore_errors=True)
@@ -53,7 +96,7 @@ def digest_weights(model: str) -> str | None:
 
 def _binding(folder: RunFolder, config: Config) -> Sequence[str]:
     """The inputs that what is kept of the folder depends on."""
-    is_resumable = any(folder.checkpoints.glob("step_*"))
+    is_resumable = bool(by_step(folder.checkpoints))
     if folder.summary_file.exists() or not is_resumable:
         return ("weights", "questions") if folder.has_results else ()
     needs_its_start = config.model.lora.rank or config.algorithm.kl.coef

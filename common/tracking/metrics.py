@@ -1,15 +1,22 @@
 """The figures and records of a step."""
 
+import json
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import asdict
 from statistics import fmean
 
+from common.data.question import Question
+from common.files import as_json
+from common.rewards.custom import TrainerState
 from common.rewards.total import Verdict
 from common.sampling.rollout import Group
 
 PEAK_MEMORY = "memory/peak_gb"
+# Such a cell is mostly an embedded file, and would be written again for each response.
+MAX_CELL_LENGTH = 20_000
 
 
 class Stopwatch:
@@ -72,7 +79,10 @@ def rollout_records(
     groups: Sequence[Group],
     verdicts: Sequence[Sequence[Verdict]],
     scores: Sequence[Sequence[float]],
+    state: TrainerState | None = None,
 ) -> list[dict[str, object]]:
+    """With `state`, the lines also keep the rest of what a user's term was given."""
+    columns = [_columns(group.question) for group in groups]
     return [
         {
             "question_id": group.question.id,
@@ -86,7 +96,15 @@ def rollout_records(
             "rationale": group.question.rationale,
             **verdict.record(),
             "score": score,
+            "columns": cells,
+            **({"completion_ids": response.ids, "trainer_state": asdict(state)} if state else {}),
         }
-        for group, judged, scored in zip(groups, verdicts, scores, strict=True)
+        for group, cells, judged, scored in zip(groups, columns, verdicts, scores, strict=True)
         for response, verdict, score in zip(group.responses, judged, scored, strict=True)
     ]
+
+
+def _columns(question: Question) -> dict[str, object]:
+    cells = {name: as_json(cell) for name, cell in question.columns.items()}
+    lengths = {name: len(json.dumps(cell, ensure_ascii=False)) for name, cell in cells.items()}
+    return {name: cell for name, cell in cells.items() if lengths[name] <= MAX_CELL_LENGTH}

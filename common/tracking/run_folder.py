@@ -16,8 +16,10 @@ from common.config.schema import Config
 from common.console import warn
 from common.errors import UserError
 from common.files import json_line, recover_folder, write_jsonl, write_text
+from common.folders import by_step, remove_saved, step_name
 from common.formats import read_versioned, write_versioned
 from common.tracking.environment import describe_environment, digest_reward_files
+from common.tracking.ownership import endangered_input, written_by
 
 RESULTS = (
     *("metrics.jsonl", "rollouts", "checkpoints", "final", "summary.json"),
@@ -29,6 +31,8 @@ QUICK_TASKS = ("score", "check", "audit", "report", "plan")
 FREE_TO_CHANGE = (
     "output_dir",
     "dataset.max_skipped",
+    # It does change what is learned, but it is how a run goes on once a picture is lost.
+    "dataset.leave_out",
     *SIZES,
     "fitted",
     "parallel.offload_optimizer",
@@ -69,10 +73,10 @@ class RunFolder:
 
     def log_checked(self, step: int, records: Sequence[Mapping[str, object]]) -> None:
         (self.path / "checked").mkdir(exist_ok=True)
-        write_jsonl(self.path / "checked" / f"step_{step:06d}.jsonl", records)
+        write_jsonl(self.path / "checked" / f"{step_name(step)}.jsonl", records)
 
     def rollouts_file(self, step: int) -> Path:
-        return self.path / "rollouts" / f"step_{step:06d}.jsonl"
+        return self.path / "rollouts" / f"{step_name(step)}.jsonl"
 
     def write_setup(self, config: Config) -> None:
         environment = describe_environment() | {"reward_files": digest_reward_files(config.reward)}
@@ -108,7 +112,7 @@ class RunFolder:
         """Forget the steps after this one, which are about to be taken again."""
         recover_folder(self.best)
         if step == 0:
-            shutil.rmtree(self.best, ignore_errors=True)
+            remove_saved(self.best)
         logged = self.metrics_file.read_text("utf-8") if self.metrics_file.exists() else ""
         if (whole_lines := logged.count("\n")) < step:
             raise UserError(
@@ -116,26 +120,41 @@ class RunFolder:
                 "has taken. Restore it, or delete checkpoints/ to take them again."
             )
         write_text(self.metrics_file, "".join(logged.splitlines(keepends=True)[:step]))
-        for file in self.path.glob("rollouts/step_*.jsonl"):
-            if int(file.stem.removeprefix("step_")) > step:
-                file.unlink()
+        for name in "rollouts", "checked":
+            for number, file in by_step(self.path / name, ".jsonl").items():
+                if number > step and file.is_file():
+                    file.unlink()
 
     def write_summary(self, summary: Mapping[str, object]) -> None:
         write_versioned(self.summary_file, summary)
 
     def claim(self, config: Config) -> None:
-        """Refuses a folder that holds another run's results."""
+        """Refuses a folder that holds another run's results, or files that we would write over."""
         way_out = "Choose another output_dir, or delete this one to start afresh."
+        if setting := endangered_input(config, self.path):
+            raise UserError(
+                f"{setting} would be overwritten or added to, since this task writes there. "
+                "Choose another output_dir."
+            )
+        written = written_by(config.task.name)
         if not (self.path / "environment.json").exists():
-            for name in ("config.yaml", "start", "best", *RESULTS):
-                if (self.path / name).exists():
-                    raise UserError(f"{self.path} holds {name} but no run of ours. {way_out}")
+            self._refuse_strangers([*written, "start", "best", *RESULTS], "but no run of ours")
             return
         environment = read_versioned(self.path / "environment.json")
         if not (self.path / "config.yaml").exists():
+            if self.has_results:
+                raise UserError(
+                    f"{self.path} holds results but no config.yaml, so their settings are unknown. "
+                    "Restore it, or write it again with the run's own command and "
+                    f"`--cfg job --resolve > {self.path / 'config.yaml'}`. Otherwise: {way_out}"
+                )
             return
         stored = read_config(self.path / "config.yaml")
-        if stored.task.name == "plan" and config.task.name != "plan":
+        makes_way = stored.task.name == "plan" and config.task.name != "plan"
+        if makes_way or not self.has_results:
+            others = [name for name in written if name not in written_by(stored.task.name)]
+            self._refuse_strangers(others, f"that its task={stored.task.name} did not write")
+        if makes_way:
             self._set_plan_aside()
             return
         changed = "".join(
@@ -158,8 +177,18 @@ class RunFolder:
             if environment["reward_files"] != digest_reward_files(config.reward):
                 warn(f"A reward file has changed since the steps in {self.path} were taken.")
 
+    def _refuse_strangers(self, names: Sequence[str], remark: str) -> None:
+        for name in names:
+            if os.path.lexists(self.path / name):
+                raise UserError(
+                    f"{self.path} holds {name} {remark}. Choose another output_dir, or move that "
+                    "away."
+                )
+
     def _set_plan_aside(self) -> None:
         """A plan makes way for the run that it was made for."""
+        if not (self.plan / "environment.json").exists():
+            RunFolder(self.plan)._refuse_strangers(written_by("plan"), "but no run of ours")
         self.plan.mkdir(exist_ok=True)
         for name in "summary.json", "config.yaml", "environment.json":
             if (self.path / name).exists():

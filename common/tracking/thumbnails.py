@@ -5,7 +5,7 @@ import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from common.data.images import ImageSource, load_image
+from common.data.images import IMAGE_ERRORS, ImageSource, load_image
 from common.data.question import Question
 from common.files import write_bytes
 
@@ -20,7 +20,7 @@ def illustrate(
     if not rollouts:
         return []
     paths: dict[object, list[str]] = {
-        question.id: [_store(image, run) for image in question.images]
+        question.id: [name for image in question.images if (name := _store(image, run))]
         for question in asked[:ILLUSTRATED_QUESTIONS]
     }
     return [
@@ -29,10 +29,15 @@ def illustrate(
     ]
 
 
-def _store(source: ImageSource, run: Path) -> str:
+def _store(source: ImageSource, run: Path) -> str | None:
+    try:
+        image = load_image(source, MAX_PIXELS)
+    except IMAGE_ERRORS:
+        # It was lost during the step, which is finished and must be logged.
+        return None
     encoded = io.BytesIO()
     # Without chroma subsampling, thin coloured lines keep their colour.
-    load_image(source, MAX_PIXELS).save(encoded, "JPEG", quality=85, subsampling=0)
+    image.save(encoded, "JPEG", quality=85, subsampling=0)
     name = f"images/{hashlib.sha256(encoded.getvalue()).hexdigest()[:16]}.jpg"
     if not (run / name).exists():
         (run / name).parent.mkdir(exist_ok=True)

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from common.rewards.logged import PREFIX
 from common.tracking.run_folder import RunFolder
 
 COLUMNS = ("question_id", "question", "response", "answer", "gold", "reward", "score", "tokens")
@@ -19,13 +20,17 @@ def rollout_table(folder: RunFolder, step: int) -> Any:
     names = {name for line in lines for name in line["images"]}
     images = {name: wandb.Image(str(folder.path / name)) for name in names}
     terms = list(dict.fromkeys(term for line in lines for term in line["terms"]))
+    extras = list(dict.fromkeys(key for line in lines for key in line if key.startswith(PREFIX)))
     rows = [
         [
             step,
             [images[name] for name in line["images"]] or None,
             *(line[column] for column in COLUMNS),
             *(line["terms"].get(term) for term in terms),
+            # As text, since a table refuses a column of mixed types.
+            *(str(line[key]) if key in line else None for key in extras),
         ]
         for line in lines
     ]
-    return wandb.Table(["step", "images", *COLUMNS, *(f"reward/{term}" for term in terms)], rows)
+    header = ["step", "images", *COLUMNS, *(f"reward/{term}" for term in terms), *extras]
+    return wandb.Table(header, rows)

@@ -14,7 +14,7 @@ MAX_SCORE = 10.0
 MAX_K3_LOG_RATIO = 10.0
 
 
-def sequence_scores(rewards_QG: Tensor, baseline: Baseline) -> Tensor:
+def sequence_scores(rewards_QG: Tensor, baseline: Baseline, limit: float = MAX_SCORE) -> Tensor:
     scores_QG = rewards_QG.double()
     if baseline != "none":
         scores_QG = _centre(scores_QG)
@@ -23,7 +23,7 @@ def sequence_scores(rewards_QG: Tensor, baseline: Baseline) -> Tensor:
         scores_QG = scores_QG * samples / (samples - 1)
     elif baseline == "standardize":
         scores_QG = scores_QG / (scores_QG.std(1, keepdim=True) + 1e-6)
-    return scores_QG.clamp(-MAX_SCORE, MAX_SCORE)
+    return scores_QG.clamp(-limit, limit)
 
 
 def kl_estimate(policy_T: Tensor, reference_T: Tensor, estimator: KLEstimator) -> Tensor:

@@ -8,6 +8,13 @@ from common.memory.usage import free_unused
 from common.training.batching import Example, count_tokens
 from common.training.learner import Learner, Logprobs, TokenLosses
 
+_MID_STEP = "is_mid_step"
+
+
+def is_mid_step(error: BaseException) -> bool:
+    """Whether it came when the weights held a part of an unfinished step."""
+    return bool(vars(error).get(_MID_STEP))
+
 
 class Attempt:
     """Until a step's first update, the step before can be saved. After it, only this one can."""
@@ -21,8 +28,8 @@ class Attempt:
         try:
             with memory_for("an update"):
                 yield
-        except OutOfMemory as shortage:
-            shortage.is_mid_step = self._has_updated
+        except Exception as error:
+            vars(error)[_MID_STEP] = self._has_updated
             raise
 
     def accumulate(

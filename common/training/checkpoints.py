@@ -1,14 +1,18 @@
 """Checkpoints: saved whole or not at all, and verified before a run goes on from one."""
 
+import os
 import shutil
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from functools import partial
+from itertools import count
 from pathlib import Path
 
 from safetensors.torch import save_file
 
 from common.console import say, warn
-from common.files import flush_file
+from common.files import flush_file, recover_folder
+from common.folders import by_step, remove_saved, step_name
 from common.formats import ADAPTER_FILE, DamagedFile, read_versioned, write_versioned
 from common.models.lora import adapter_weights
 from common.parallel.world import World
@@ -71,19 +75,19 @@ class Checkpoints:
             state = {"workers": world.size, "progress": asdict(progress), "files": digests}
             write_versioned(folder / STATE_FILE, state)
 
-        save_folder(self.folder / f"step_{progress.step:06d}", world, write, seal, survey)
+        save_folder(self.folder / step_name(progress.step), world, write, seal, survey)
         # Only now, so that a save that fails leaves the last one.
-        world.on_main(self._prune)
+        world.on_main(partial(self._prune, progress.step))
 
     def newest_whole(self) -> Checkpoint | None:
         self.world.on_main(self._remove_unfinished)
-        for folder in reversed(self.world.on_main(self._oldest_first)):
+        for step, folder in reversed(self.world.on_main(lambda: by_step(self.folder)).items()):
             try:
-                checkpoint = self._verify(folder)
+                checkpoint = self._verify(folder, step)
             except DamagedFile as damage:
                 self.world.on_main(partial(self._set_aside, folder, damage))
             else:
-                self.world.on_main(self._prune)
+                self.world.on_main(partial(self._prune, step))
                 return checkpoint
         return None
 
@@ -96,24 +100,30 @@ class Checkpoints:
             lambda: restore_optimizer(backend, read_share(files, backend, self.world))
         )
 
-    def _oldest_first(self) -> list[Path]:
-        return sorted(self.folder.glob("step_*"), key=lambda path: (len(path.name), path.name))
-
-    def _prune(self) -> None:
-        for old in self._oldest_first()[: -self.keep]:
-            shutil.rmtree(old)
+    def _prune(self, newest: int) -> None:
+        """A link, or a copy under another step's name, is the user's way to keep a checkpoint."""
+        ours = []
+        for step, folder in by_step(self.folder).items():
+            with suppress(DamagedFile, KeyError, TypeError):
+                state = read_versioned(folder / STATE_FILE)
+                if state["progress"]["step"] == step <= newest and not folder.is_symlink():
+                    ours.append((folder, list(state["files"])))
+        for folder, files in ours[: -self.keep]:
+            remove_saved(folder, files)
 
     def _remove_unfinished(self) -> None:
-        for unfinished in self.folder.glob(".step_*"):
-            shutil.rmtree(unfinished)
+        for step in by_step(self.folder, ".old", prefix="."):
+            recover_folder(self.folder / step_name(step))
+        for unfinished in by_step(self.folder, ".partial", prefix=".").values():
+            shutil.rmtree(unfinished, ignore_errors=True)
 
     def _set_aside(self, folder: Path, damage: DamagedFile) -> None:
-        aside = self.folder / f"damaged_{folder.name}"
-        shutil.rmtree(aside, ignore_errors=True)
+        names = (f"damaged_{folder.name}{f'_{n}' * (n > 1)}" for n in count(1))
+        aside = next(path for name in names if not os.path.lexists(path := self.folder / name))
         folder.rename(aside)
         warn(f"{damage} It is now {aside.name}/, and its steps will be taken again.")
 
-    def _verify(self, folder: Path) -> Checkpoint:
+    def _verify(self, folder: Path, step: int) -> Checkpoint:
         """Every worker comes to the same verdict."""
         state = self.world.on_main(lambda: read_versioned(folder / STATE_FILE))
         try:
@@ -121,6 +131,8 @@ class Checkpoints:
             saved, own_files = dict(state["files"]), optimizer_files(workers)
         except (KeyError, TypeError, ValueError) as error:
             raise DamagedFile(f"{folder / STATE_FILE} is damaged: {error!r}.") from error
+        if progress.step != step:
+            raise DamagedFile(f"{folder} holds step {progress.step}, against its name.")
         if set(own_files) != {name for name in saved if name.startswith("optimizer_")}:
             raise DamagedFile(f"{folder / STATE_FILE} is damaged: `workers` is wrong.")
         found = digest_together(folder, own_files, self.world)

@@ -31,7 +31,7 @@ class Learner:
         self.backend = backend
         self._decoding = decoding
         self.micro_batch_tokens = micro_batch_tokens
-        self._world = world
+        self.world = world
         self._bad_updates = 0
         letter = backend.policy.codec.encode("A")
         self._filler = [Tree(Prompt("", letter * 2, ()), [letter])]
@@ -75,9 +75,9 @@ class Learner:
         examples: Sequence[Example],
         use: Callable[[Sequence[Example], Tensor], Tensor],
     ) -> tuple[float, Logprobs]:
-        hands = deal(examples, self._world.size)
+        hands = deal(examples, self.world.size)
         plans = [micro_batches(hand, self.micro_batch_tokens) for hand in hands]
-        batches = plans[self._world.rank]
+        batches = plans[self.world.rank]
         if self.backend.policy.in_lockstep:
             # ZeRO hangs unless all workers make as many passes, and cannot step without one.
             batches += [[]] * (max(1, *map(len, plans)) - len(batches))
@@ -91,7 +91,7 @@ class Learner:
         # Read only now, so that the host prepares each pass while the GPU runs the one before.
         loss = sum((share.item() for share in shares), 0.0)
         values = [value for logprobs in found for value in logprobs.tolist()]
-        losses, parts = zip(*self._world.gather((loss, values)), strict=True)
+        losses, parts = zip(*self.world.gather((loss, values)), strict=True)
         everyones = torch.tensor([value for part in parts for value in part])
         by_example = everyones.split([len(example.ids) for example in examples])
         return sum(losses), dict(zip(examples, by_example, strict=True))

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,20 +11,23 @@ from common.config.schema import TrainConfig
 from common.console import progress as progress_bar
 from common.console import say, say_from_handler, show_samples, warn
 from common.data.question import Question
-from common.errors import Stopped, UserError
+from common.errors import CannotWrite, Stopped, UserError
 from common.formats import MODEL_NOTE, read_versioned
 from common.memory.shortage import OutOfMemory, drop_frames, memory_for
 from common.parallel.signals import deferring_signals
+from common.parallel.watchdog import Abandoned
 from common.parallel.world import World
 from common.tracking.metrics import PEAK_MEMORY
 from common.tracking.run_folder import RunFolder
 from common.tracking.thumbnails import illustrate
+from common.training.attempt import is_mid_step
 from common.training.backend import Backend
 from common.training.checkpoints import Checkpoints, Progress
 from common.training.rescue import describe_fate, release_memory
 from common.training.saving import export_model
-from common.training.schedule import Schedule, questions_of_step
+from common.training.schedule import Schedule, questions_of_step, with_stand_ins
 from common.training.steps import Step, StepResult
+from common.training.symptoms import Symptoms
 from common.training.validation import Validator
 
 SAMPLE_DISPLAYS = 4
@@ -46,8 +49,14 @@ class Loop:
     progress: Progress
     started: float
     """The clock's reading at which the run would have begun, had it never been interrupted."""
+    left_out: Collection[str] = ()
+    """Ids of questions that keep their places in the order, and are not asked."""
     _saved_step: int = field(default=0, init=False)
     _logged_step: int = field(default=0, init=False)
+
+    def __post_init__(self) -> None:
+        self._symptoms = Symptoms(self.schedule.steps)
+        self._gaps = {n for n, asked in enumerate(self.questions) if asked.id in self.left_out}
 
     def run(self) -> dict[str, object]:
         """Trains to the last step, and returns the summary."""
@@ -56,12 +65,19 @@ class Loop:
             # Steps and validation name their own phases.
             with memory_for("saving"):
                 return self._run()
-        except OutOfMemory as error:
-            drop_frames(shortage := error)
-        hindrance = self._rescue(shortage)
+        except CannotWrite:
+            raise
+        except Exception as error:
+            failure = _lightened(error)
+        hindrance = self._rescue(failure)
         fate = describe_fate(self._logged_step, self._saved_step, hindrance)
-        shortage.outcome = f"{shortage.outcome} {fate}".strip()
-        raise shortage
+        if isinstance(failure, Abandoned):
+            raise Stopped(f"{failure} {fate}".strip(), failure.signal_number)
+        if isinstance(failure, UserError):
+            failure.outcome = f"{failure.outcome} {fate}".strip()
+        elif fate:
+            failure.add_note(fate)
+        raise failure
 
     def _run(self) -> dict[str, object]:
         progress = self.progress
@@ -78,7 +94,7 @@ class Loop:
         return {
             "steps": self.schedule.steps,
             "seconds": self._timed().seconds,
-            "train_questions": len(self.questions),
+            "train_questions": len(self.questions) - len(self._gaps),
             "validation_questions": len(self.validator.questions),
             **{
                 f"{name}_{when}": figures.get(name)
@@ -116,48 +132,51 @@ class Loop:
     def _questions_of(self, step: int) -> list[Question]:
         schedule = self.schedule
         size, per_step = len(self.questions), schedule.questions_per_step
-        return [self.questions[n] for n in questions_of_step(step, size, per_step, schedule.seed)]
+        numbers = questions_of_step(step, size, per_step, schedule.seed)
+        return [self.questions[n] for n in with_stand_ins(numbers, self._gaps, size)]
 
     def _advance(self, step: int, asked: Sequence[Question]) -> dict[str, float]:
         result = self.take_step(step, asked, self.schedule.updates(step, len(asked)))
         self.progress.step = step
         self._show(step, result)
-        metrics, shortage = dict(result.metrics), result.survived
+        metrics = dict(result.metrics)
+        failure: Exception | None = result.survived
         if PEAK_MEMORY in metrics:
             metrics[PEAK_MEMORY] = max(self.world.gather(metrics[PEAK_MEMORY]))
         if self.validator.questions and self._is_due(step, self.config.eval_every):
             try:
                 metrics |= _as_metrics(self._validate())
-            except OutOfMemory as error:
+            except Exception as error:
                 if not self._can_save_after(error):
                     raise
-                drop_frames(error)
-                shortage = shortage or error
+                _lightened(error)
+                failure = failure or error
                 # A checkpoint without these figures tells the next start to validate first.
                 self.progress.after = {}
                 # W&B keeps a step's first values, so it gets this line once that is whole.
                 self.folder.after_step = None
         self.world.on_main(lambda: self._log(metrics, result.rollouts, asked))
         self._logged_step = step
-        if shortage:
-            raise shortage
+        if failure:
+            raise failure
         return metrics
 
     def _save(self) -> None:
         self.checkpoints.save(self.backend, self._timed())
         self._saved_step = self.progress.step
 
-    def _can_save_after(self, shortage: OutOfMemory) -> bool:
+    def _can_save_after(self, failure: Exception) -> bool:
         """A checkpoint takes all the workers, and none can be called out of a collective."""
-        return shortage.is_shared or not self.backend.policy.in_lockstep
+        is_shared = isinstance(failure, UserError) and failure.is_shared
+        return is_shared or not self.backend.policy.in_lockstep
 
-    def _rescue(self, shortage: OutOfMemory) -> str:
+    def _rescue(self, failure: Exception) -> str:
         """Saves the finished steps, or returns why that cannot be done."""
         if self._saved_step == self._logged_step:
             return ""
-        if not self._can_save_after(shortage):
+        if not self._can_save_after(failure):
             return "ZeRO's workers were in the middle of an exchange"
-        if shortage.is_mid_step or self._logged_step != self.progress.step:
+        if is_mid_step(failure) or self._logged_step != self.progress.step:
             return "the weights hold a part of the next step"
         try:
             with deferring_signals(lambda: None), memory_for("saving"):
@@ -165,7 +184,7 @@ class Loop:
                 self._save()
         except OutOfMemory:
             return "saving ran out of memory too"
-        except UserError as error:
+        except Exception as error:  # After an error of the GPU's, every later call fails.
             return f"saving failed too ({error})"
         return ""
 
@@ -203,8 +222,8 @@ class Loop:
     def _show(self, step: int, result: StepResult) -> None:
         if result.rollouts and (step - 1) % math.ceil(self.schedule.steps / SAMPLE_DISPLAYS) == 0:
             show_samples(step, result.rollouts)
-        if result.metrics.get("response/cut_off") == 1:
-            warn(f"In step {step}, every response was cut off. Raise rollout.max_new_tokens.")
+        for symptom in self._symptoms.after(step, result):
+            warn(symptom)
 
     def _is_due(self, step: int, every: int) -> bool:
         return every > 0 and (step % every == 0 or step == self.schedule.steps)
@@ -212,6 +231,12 @@ class Loop:
     def _timed(self) -> Progress:
         self.progress.seconds = time.monotonic() - self.started
         return self.progress
+
+
+def _lightened(error: Exception) -> Exception:
+    if isinstance(error, OutOfMemory):
+        drop_frames(error)
+    return error
 
 
 def _as_metrics(figures: Mapping[str, float]) -> dict[str, float]:

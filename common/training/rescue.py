@@ -1,4 +1,4 @@
-"""What a run does for its finished steps once memory has run out."""
+"""What a run does for its finished steps once a step has failed."""
 
 from contextlib import suppress
 

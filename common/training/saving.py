@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from safetensors import SafetensorError
 
-from common.errors import UserError
+from common.errors import CannotWrite, UserError
 from common.files import aside_of, move_into_place
 from common.formats import MODEL_NOTE, write_versioned
 from common.models.loading import save_policy
@@ -38,7 +38,7 @@ def save_folder(
             # tokenizers reports a failed write as a bare Exception.
             if not isinstance(error, OSError | SafetensorError) and type(error) is not Exception:
                 raise
-            raise UserError(
+            raise CannotWrite(
                 f"{path} could not be saved: {error}. Earlier checkpoints are untouched. "
                 "Make room, and the same command goes on from the newest."
             ) from error

@@ -1,7 +1,9 @@
 """Which questions, updates and learning rates a step has. All follow from its number alone."""
 
 import math
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from common.seeding import seeded_rng
 
@@ -18,6 +20,19 @@ def questions_of_step(step: int, size: int, per_step: int, seed: int) -> list[in
     epoch, place = divmod(step - 1, steps_per_epoch(size, per_step))
     order = seeded_rng(seed, epoch, "order").permutation(size)
     return [int(number) for number in order[place * per_step : (place + 1) * per_step]]
+
+
+def with_stand_ins(numbers: Sequence[int], left_out: Collection[int], size: int) -> list[int]:
+    """The next free question takes the place of one that is left out, so no other step changes."""
+    chosen: list[int] = []
+    for number in numbers:
+        if number in left_out:
+            following = ((number + distance) % size for distance in range(size))
+            free = (n for n in following if not (n in left_out or n in numbers or n in chosen))
+            chosen += islice(free, 1)
+        else:
+            chosen.append(number)
+    return chosen
 
 
 def learning_rate(peak: float, update: int, updates: int) -> float:

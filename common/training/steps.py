@@ -1,5 +1,6 @@
 """One step of each kind of training, as the loop calls it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -12,6 +13,7 @@ from common.memory.shortage import OutOfMemory, memory_for
 from common.models.codec import Codec
 from common.models.prompt import Decoding, Prompt
 from common.parallel.world import World
+from common.rewards.custom import TrainerState
 from common.rewards.term import StepContext
 from common.rewards.total import Reward
 from common.sampling.rollout import Group, Response, roll_out
@@ -32,6 +34,8 @@ class StepResult:
     rollouts: list[dict[str, object]] = field(default_factory=list)
     survived: OutOfMemory | None = None
     """The step was finished in spite of this, only so that it can be saved."""
+    clipped: float = 0.0
+    """The share of the scores that the limit changed."""
 
 
 class Step(Protocol):
@@ -60,7 +64,7 @@ class RLStep:
         with memory_for("sampling"), watch.phase("sync"):
             self.world.in_concert(self.engine.wake)
         with memory_for("sampling"), watch.phase("rollout"):
-            asked = [(question, self.codec.prompt(question)) for question in questions]
+            asked = list(zip(questions, _prompts(self.codec, questions, self.world), strict=True))
             responses = self.world.divide(asked, lambda share: self._respond(share, context))
             groups = [Group(*pair, given) for pair, given in zip(asked, responses, strict=True)]
         with memory_for("computing rewards"), watch.phase("reward"):
@@ -70,14 +74,20 @@ class RLStep:
                 self.engine.sleep()
                 rewards = [[verdict.reward for verdict in of_group] for of_group in verdicts]
                 rewards_QG = torch.tensor(rewards, dtype=torch.float64)
-                scores_QG = sequence_scores(rewards_QG, self.config.algorithm.baseline)
+                baseline = self.config.algorithm.baseline
+                scores_QG = sequence_scores(rewards_QG, baseline)
+                clipped_QG = scores_QG != sequence_scores(rewards_QG, baseline, math.inf)
                 learned = self.reinforcer.learn(groups, scores_QG, updates, attempt)
             tokens = sum(len(response.ids) for group in groups for response in group.responses)
             return StepResult(
                 learned | rollout_metrics(groups, verdicts) | watch.metrics(tokens),
-                rollout_records(groups, verdicts, scores_QG.tolist()),
+                rollout_records(groups, verdicts, scores_QG.tolist(), self._state(context)),
                 attempt.survived,
+                clipped_QG.double().mean().item(),
             )
+
+    def _state(self, context: StepContext) -> TrainerState | None:
+        return TrainerState.of(context) if self.reward.has_users_terms else None
 
     def _respond(
         self, asked: Sequence[tuple[Question, Prompt]], context: StepContext
@@ -103,6 +113,14 @@ class SupervisedStep:
         with attempt.watched():
             with watch.phase("update"):
                 self.engine.sleep()
-                learned = imitate(self.learner, questions, updates, attempt)
+                prompts = _prompts(codec, questions, self.learner.world)
+                learned = imitate(self.learner, questions, updates, attempt, prompts)
             tokens = sum(len(demonstration_ids(codec, question)) for question in questions)
             return StepResult(learned | watch.metrics(tokens), survived=attempt.survived)
+
+
+def _prompts(codec: Codec, questions: Sequence[Question], world: World) -> list[Prompt]:
+    """Each worker builds them all, and all hear of a picture that one cannot read."""
+    prompts: list[Prompt] = []
+    world.together(lambda: prompts.extend(map(codec.prompt, questions)))
+    return prompts

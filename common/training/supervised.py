@@ -5,7 +5,7 @@ from statistics import fmean
 
 from common.data.question import Question
 from common.models.codec import Codec
-from common.models.prompt import TokenIds
+from common.models.prompt import Prompt, TokenIds
 from common.training.attempt import Attempt
 from common.training.batching import Example
 from common.training.learner import Learner
@@ -27,18 +27,18 @@ def imitate(
     questions: Sequence[Question],
     updates: Sequence[Update],
     attempt: Attempt | None = None,
+    prompts: Sequence[Prompt] | None = None,
 ) -> dict[str, float]:
-    attempt = attempt or Attempt()
+    attempt, codec = attempt or Attempt(), learner.backend.policy.codec
+    prompts = prompts or [codec.prompt(question) for question in questions]
     losses, norms = [], []
     for update in updates:
-        examples = [_example(learner.backend.policy.codec, questions[n]) for n in update.questions]
+        examples = [
+            Example(prompts[n], demonstration_ids(codec, questions[n])) for n in update.questions
+        ]
         loss, _ = attempt.accumulate(
             learner, examples, lambda _, logprobs: -logprobs, len(examples)
         )
         losses.append(loss)
         norms.append(attempt.step(learner, update.rate))
     return {"loss": fmean(losses), "grad_norm": fmean(norms), "lr": updates[-1].rate}
-
-
-def _example(codec: Codec, question: Question) -> Example:
-    return Example(codec.prompt(question), demonstration_ids(codec, question))

@@ -71,6 +71,8 @@ class DatasetConfig(Section):
     )
     shuffle_options: bool = True
     patterns: ShapesPatterns = ShapesPatterns()
+    leave_out: tuple[Text, ...] = ()
+    """The ids of questions that are not asked, in any dataset."""
 
     @property
     def parts(self) -> dict[str, Path | None]:

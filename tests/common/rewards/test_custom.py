@@ -8,6 +8,8 @@ from common.assembly.rewards import build_reward
 from common.config.load import compose_config
 from common.errors import UserError
 from common.rewards.custom import CustomTerm
+from common.rewards.term import Judgement
+from common.rewards.total import Reward
 from tests.helpers import group_of, question
 
 
@@ -159,3 +161,42 @@ def test_a_users_module_that_does_import_is_not_called_hidden(judge, tmp_path, m
 def test_a_reward_file_that_is_edited_is_read_again(judge):
     paid = [judge(f"def term(**_): return [{n}, 0]")[0].record()["terms"]["mine"] for n in (1, 2)]
     assert paid == [1, 2]
+
+
+@pytest.mark.parametrize(("value", "weight"), [(1.7e308, 1), (1e100, 1e100)])
+def test_a_reward_too_large_to_average_is_named(judge, value, weight):
+    with pytest.raises(UserError, match=r"term mine on question q17 .* within ±1e"):
+        judge(f"def term(**_): return [{value}] * 2", f"+reward.alpha.mine={weight}")
+
+
+def test_what_a_function_logs_takes_any_type_and_the_right_length(judge):
+    code = """
+        import datetime, numpy
+        def term(log_metric, log_extra):
+            for value in 1, numpy.float32(2), float("nan"):
+                log_metric("size", value)
+            log_extra("seen", [numpy.array([1.0, numpy.inf]), datetime.date(2020, 1, 2)])
+            return [0, 0]
+    """
+    verdicts = judge(code)
+    assert [one.record()["custom/seen"] for one in verdicts] == [[1.0, None], "2020-01-02"]
+    assert verdicts[0].judgements["mine"].metrics == {"custom/size": 1.5}
+    with pytest.raises(UserError, match="1 values of seen for 2 completions"):
+        judge("def term(log_extra): log_extra('seen', [1])")
+
+
+@pytest.mark.parametrize(
+    ("judged", "message"),
+    [
+        (lambda: 1 / 0, "reward.terms.mine raised ZeroDivisionError"),
+        (lambda: [[Judgement(1)]], "a Judgement for each response"),
+        (lambda: [[Judgement(float("nan"))] * 2], "term mine on question q is nan"),
+    ],
+)
+def test_a_fault_of_a_users_class_is_named(judged, message):
+    class Term:
+        def judge(self, groups, context):
+            return judged()
+
+    with pytest.raises(UserError, match=message):
+        Reward({"mine": Term()}, {"mine": 1}).judge([group_of(["a", "b"])], None)

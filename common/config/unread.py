@@ -1,0 +1,119 @@
+"""Settings that a user has typed, and that the job would not read."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
+
+from common.config.schema import Config
+from common.config.sections.task import TaskConfig
+
+_EVERYWHERE = ("task", "output_dir", "input", "logger", "experiment", "preset", "sweep")
+_PROMPTS = ("model.name", "model.max_pixels", "dataset", "prompt", "rollout.max_prompt_tokens")
+_ASKING = (
+    *_PROMPTS,
+    *("model.dtype", "model.fused_kernels", "model.head_chunk_tokens", "engine"),
+    *("parallel.name", "parallel.workers", "rollout.max_new_tokens", "reward.strict_answers"),
+    *("seed", "train.warm_start.seed"),
+)
+# Training reads every section, and so does its plan.
+_READ_BY = {
+    "eval": _ASKING,
+    "probe": (*_ASKING, "rollout.temperature", "rollout.min_new_tokens"),
+    "check": (*_PROMPTS, "train.eval_every"),
+    "score": ("reward", "prompt"),
+    "audit": ("seed",),
+    "report": (),
+}
+TASK_KEYS = {
+    "check": ("against",),
+    "eval": ("rotate_options",),
+    "probe": ("ratios", "resamples", "study", "needs_shapes"),
+    "audit": ("questions", "marks"),
+    "report": ("baseline", "metric"),
+    "plan": ("gpu_gb", "nodes", "images"),
+}
+_SAMPLING = ("rollout.samples", "rollout.temperature", "rollout.min_new_tokens")
+_RL = ("algorithm.baseline", "algorithm.whiten", "algorithm.clip", "algorithm.kl")
+_LESSONS = ("batch_size", "lr", "shuffle_options", "careless", "cache")
+
+
+def describe_unread(configs: Sequence[Config], overrides: Sequence[str]) -> list[str]:
+    """A sentence for each reason. In a sweep, a key counts as read if any job reads it."""
+    by_reason: dict[str, list[str]] = {}
+    for override in overrides:
+        key = override.partition("=")[0].lstrip("+").partition("@")[0]
+        is_referred_to = any(f"${{{key}}}" in other for other in overrides)
+        reasons = [_why_unread(key, config) for config in configs]
+        if reasons and all(reasons) and not (is_referred_to or key.startswith("~")):
+            by_reason.setdefault(str(reasons[0]), []).append(key)
+    return [
+        f"{', '.join(keys)} {'has' if len(keys) == 1 else 'have'} no effect, since {reason}."
+        for reason, keys in by_reason.items()
+    ]
+
+
+def _why_unread(key: str, config: Config) -> str | None:
+    reason = next((why for keys, why in _inert(config) if _is_under(key, keys)), None)
+    if reason or (read := _READ_BY.get(config.task.name)) is None:
+        return reason
+    # A group's choice, such as model=tiny, counts by the key that names it.
+    if _is_under(key, (*_EVERYWHERE, *read)) or f"{key}.name" in read:
+        return None
+    return f"task={config.task.name} does not read such settings"
+
+
+def _is_under(key: str, sections: Sequence[str]) -> bool:
+    return any(f"{key}.".startswith(f"{section}.") for section in sections)
+
+
+def _inert(config: Config) -> Iterator[tuple[Sequence[str], str]]:
+    task = config.task.name
+    own = ("name", *TASK_KEYS.get(task, ()))
+    others = [f"task.{field.name}" for field in fields(TaskConfig) if field.name not in own]
+    yield others, f"task={task} does not read such settings"
+    if config.logger.name != "wandb":
+        yield ("logger.project", "logger.group", "logger.job_type"), "the logger is not wandb"
+    if config.engine.name != "vllm":
+        yield ("engine.gpu_share",), "only engine=vllm reads it"
+    if task == "eval":
+        yield _SAMPLING, "task=eval takes one greedy response to each question"
+        if config.model.name != "tiny":
+            yield ("seed",), "task=eval draws nothing at random"
+    if task == "score":
+        yield ("reward.scs", "reward.alpha.consistency"), "task=score has no model to resample"
+    if task in ("train", "score"):
+        yield from _inert_in_reward(config)
+    if task == "train":
+        yield from _inert_in_training(config)
+
+
+def _inert_in_reward(config: Config) -> Iterator[tuple[Sequence[str], str]]:
+    reward, weights = config.reward, config.reward.weights
+    for name in (reward.terms | reward.custom).keys() - weights.keys():
+        yield (f"reward.terms.{name}", f"reward.custom.{name}"), f"reward.alpha.{name} is 0"
+    if "consistency" not in weights:
+        yield ("reward.scs",), "reward.alpha.consistency is 0"
+    if not weights.keys() & {"patterns", "alignment", "redundancy"}:
+        yield ("reward.rlrr",), "no term of RLRR has a weight"
+    if not reward.custom:
+        yield ("reward.custom_messages",), "there is no reward.custom function"
+
+
+def _inert_in_training(config: Config) -> Iterator[tuple[Sequence[str], str]]:
+    train, algorithm = config.train, config.algorithm
+    if algorithm.supervised:
+        rewards = [f"reward.{f.name}" for f in fields(config.reward) if f.name != "strict_answers"]
+        keys = *_SAMPLING, *_RL, *rewards, "train.max_logprob_gap"
+        yield keys, "algorithm=sft samples and rewards nothing"
+    if train.steps is not None:
+        yield ("train.epochs",), "train.steps is set too"
+    if not train.eval_every:
+        keys = "train.eval_questions", "dataset.validation_path", "dataset.validation_split"
+        yield keys, "train.eval_every is 0"
+    if not train.warm_start.steps:
+        yield [f"train.warm_start.{name}" for name in _LESSONS], "train.warm_start.steps is 0"
+    if not algorithm.kl.coef:
+        yield ("algorithm.kl.estimator",), "algorithm.kl.coef is 0"
+    if train.batch_size is None:
+        yield ("algorithm.clip",), "a step has one update unless train.batch_size divides it"
+    if not config.model.lora.rank:
+        yield ("model.lora.alpha",), "model.lora.rank is 0"

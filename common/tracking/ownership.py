@@ -1,0 +1,53 @@
+"""What each task writes into `output_dir`, so that it is never an input or a file of the user's."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from common.config.schema import Config
+
+_SETUP = ("config.yaml", "environment.json")
+_STUDY = ("summary.json", "skipped.jsonl", "results.md")
+_WRITTEN = {
+    "train": (
+        *("metrics.jsonl", "rollouts", "checked", "start", "checkpoints", "best", "final"),
+        *("summary.json", "skipped.jsonl", "report.html"),
+    ),
+    "eval": (*_STUDY, "predictions.jsonl"),
+    "probe": (*_STUDY, "probe.jsonl", "probe.svg"),
+    "check": ("summary.json", "skipped.jsonl", "questions.jsonl", "overlap.jsonl"),
+    "score": ("scores.jsonl",),
+    "audit": ("summary.json", "audit.html"),
+    "plan": ("summary.json",),
+}
+
+
+def written_by(task: str) -> tuple[str, ...]:
+    """Less the files that carry our format version, which are refused when they are read."""
+    return *_SETUP, *_WRITTEN.get(task, ())
+
+
+def endangered_input(config: Config, folder: Path) -> str | None:
+    """The first setting whose file the task would write over, or add its own files to."""
+    written = [(folder / name).resolve() for name in written_by(config.task.name)]
+    for key, name in _inputs(config):
+        path = Path(name).expanduser().resolve()
+        # Every table in such a folder is read as questions, and ours would be too.
+        is_data_folder = key == "dataset.path" and config.dataset.name == "file"
+        if any(map(path.is_relative_to, written)) or (is_data_folder and path == folder.resolve()):
+            return f"{key}={name}"
+    return None
+
+
+def _inputs(config: Config) -> Iterator[tuple[str, str]]:
+    dataset, task = config.dataset, config.task
+    named = {
+        "model.name": config.model.name if Path(config.model.name).expanduser().exists() else None,
+        "dataset.path": dataset.path,
+        "dataset.validation_path": dataset.validation_path,
+        "dataset.image_folder": dataset.image_folder,
+        "task.marks": task.marks,
+        **{f"dataset.paths.{name}": path for name, path in dataset.paths.items()},
+        **{f"task.against.{name}": path for name, path in task.against.items()},
+    }
+    yield from ((key, path) for key, path in named.items() if path)
+    yield from (("input", str(path)) for path in config.inputs)

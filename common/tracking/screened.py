@@ -1,0 +1,81 @@
+"""screened.json: what a start found out about the questions, so that a resume need not look again.
+
+It also keeps what a question was before its picture was damaged, and so lets the run go on.
+"""
+
+import os
+from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from common.data.question import Question, digest_image
+from common.formats import DamagedFile, read_versioned, write_versioned
+
+FILE_NAME = "screened.json"
+
+Pictures = dict[str, list[tuple[str, str]]]
+"""By question, each picture's stamp and digest. A file that is written to gets another stamp."""
+Tried = dict[str, int | str]
+"""By question, the tokens of its prompt, or why it has none."""
+
+
+def read_pictures(folder: Path) -> Pictures:
+    stored = _read(folder).get("pictures", {})
+    return {key: [(stamp, digest) for stamp, digest in pairs] for key, pairs in stored.items()}
+
+
+def write_pictures(folder: Path, pictures: Pictures) -> None:
+    _update(folder, {"pictures": pictures})
+
+
+def read_tried(folder: Path, key: str) -> Tried:
+    """`key` covers all that a prompt depends on."""
+    stored = _read(folder)
+    return dict(stored["tried"]) if stored.get("tried_with") == key else {}
+
+
+def write_tried(folder: Path, key: str, tried: Tried) -> None:
+    _update(folder, {"tried_with": key, "tried": tried})
+
+
+def survey_pictures(
+    questions: Sequence[Question], known: Pictures, left_out: Collection[str] = ()
+) -> Pictures:
+    """Reads only the files that are not as they were. A question that is left out stays known."""
+
+    def survey(question: Question) -> list[tuple[str, str]]:
+        if question.id in left_out and question.id in known:
+            return known[question.id]
+        digests = {stamp: digest for stamp, digest in known.get(question.id, ()) if stamp}
+        stamped = ((_stamp(image), image) for image in question.images)
+        return [(stamp, digests.get(stamp) or digest_image(image)) for stamp, image in stamped]
+
+    with_files = [q for q in questions if any(isinstance(image, Path) for image in q.images)]
+    with ThreadPoolExecutor() as pool:
+        return dict(zip((q.id for q in with_files), pool.map(survey, with_files), strict=True))
+
+
+def digests_of(pictures: Pictures) -> dict[str, list[str]]:
+    return {key: [digest for _, digest in pairs] for key, pairs in pictures.items()}
+
+
+def _stamp(image: object) -> str:
+    if isinstance(image, Path):
+        with suppress(OSError, ValueError):
+            found: os.stat_result = image.stat()
+            return f"{found.st_ino}:{found.st_size}:{found.st_mtime_ns}:{found.st_ctime_ns}"
+    return ""
+
+
+def _read(folder: Path) -> dict[str, Any]:
+    path = folder / FILE_NAME
+    try:
+        return read_versioned(path) if path.exists() else {}
+    except DamagedFile as damage:
+        raise DamagedFile(f"{damage} Move it away, and it is made again.") from None
+
+
+def _update(folder: Path, entries: Mapping[str, object]) -> None:
+    write_versioned(folder / FILE_NAME, _read(folder) | dict(entries))
