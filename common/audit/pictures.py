@@ -2,14 +2,15 @@
 
 import io
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from common.audit.sample import Evaluation, Prediction
 from common.config.sections.dataset import dataset_problems
 from common.console import progress
-from common.data.datasets import load_evaluation
+from common.data.datasets import Dataset, load_evaluation
+from common.data.forms import NOT_SHOWN
 from common.data.images import IMAGE_ERRORS, ImageSource, load_image
-from common.data.question import Question, digest_questions
+from common.data.question import digest_questions
 from common.errors import UserError
 from common.reporting.pages import data_uri
 from common.tracking.inputs import changed_inputs
@@ -37,23 +38,42 @@ def load_pictures(evaluation: Evaluation, drawn: Sequence[Prediction]) -> Pictur
 
     if problem := next(dataset_problems(evaluation.config.dataset), None):
         raise refusal(problem)
-    listed = load_evaluation(evaluation.config.dataset).questions
-    questions: dict[object, Question] = {
-        (question.source, question.id, question.text, question.options, question.gold): question
-        for question in listed
+    dataset = _reload(evaluation)
+    # A release may have asked these without their video or sound.
+    unshown = {(row.source, row.id) for row in dataset.skipped if NOT_SHOWN in row.reason}
+    images = {
+        _identity(q.source, q.id, q.text, q.options, q.gold): q.images for q in dataset.questions
     }
     pictures = {}
     with progress("images", len(drawn), transient=True) as bar:
         for prediction in drawn:
-            if (question := questions.get(prediction.asked)) is None:
+            name = prediction.dataset, prediction.question_id
+            asked = _identity(*name, prediction.question, prediction.options, prediction.gold)
+            if asked not in images and name not in unshown:
                 raise refusal(f"{prediction.question_id} has changed there, or is gone.")
             try:
-                pictures[prediction.id] = [_embed(image) for image in question.images]
+                pictures[prediction.id] = [_embed(image) for image in images.get(asked, ())]
             except IMAGE_ERRORS as error:
-                raise refusal(f"an image of {question.id} cannot be read: {error}") from None
+                raise refusal(f"an image of {name[1]} cannot be read: {error}") from None
             bar.update()
-    changed = changed_inputs(RunFolder(evaluation.folder), {"questions": digest_questions(listed)})
-    return Pictures(pictures, bool(changed))
+    digest = {"questions": digest_questions(dataset.questions)}
+    return Pictures(pictures, bool(changed_inputs(RunFolder(evaluation.folder), digest)))
+
+
+def _reload(evaluation: Evaluation) -> Dataset:
+    settings = evaluation.config.dataset
+    ids = (prediction.question_id for prediction in evaluation.predictions.values())
+    # The first release passed over the validation file unless dataset.split asked for it.
+    if not all(name.startswith("validation/") for name in ids):
+        settings = replace(settings, validation_path=None)
+    return load_evaluation(settings)
+
+
+def _identity(
+    source: str, name: str, text: str, options: Sequence[str], gold: str | None
+) -> tuple[object, ...]:
+    """Not the whole text, since a later release may find where the options end more exactly."""
+    return source, name, gold, *(words.partition("\n")[0] for words in (text, *options[:1]))
 
 
 def _embed(source: ImageSource) -> str:

@@ -25,6 +25,7 @@ from common.errors import UserError
 MAX_IMAGES = 32
 MAX_PATH_LENGTH = 4096
 MAX_REFERENCE_LENGTH = 64
+_IMAGE_KEYS = ("bytes", "path", "url", "image", "image_url", "image_path")
 _BETWEEN_FILES = re.compile(r"(?:(?<=\.\w{3})|(?<=\.\w{4}))[;|,\n]\s*")
 
 
@@ -86,7 +87,7 @@ class Attachments:
         return tuple(image for item in cells if (image := self._read_one(item)) is not None)
 
     def _read_one(self, cell: object) -> ImageSource | None:
-        if isinstance(cell, dict) and (keys := [k for k in ("bytes", "path", "url") if k in cell]):
+        while isinstance(cell, dict) and (keys := [key for key in _IMAGE_KEYS if key in cell]):
             cell = next((cell[key] for key in keys if cell[key]), None)
         if cell is None:
             return None

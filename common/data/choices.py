@@ -11,7 +11,9 @@ from common.data.records import parse_json
 from common.data.rows import NeedsSetting, is_blank, shown
 
 _LABELLED = re.compile(r"\(?([A-Z])(?:[.．:：)]\s+|[．:：)]|\.(?![A-Z]\.))(\S.*)", re.DOTALL)
-_LETTER = re.compile(r"(?:(?:option|choice|answer)\s*:?\s+)?[(\[]?([a-z])[)\]]?[.:]?", re.I)
+_LETTER = re.compile(
+    r"(?i)(?:(?:option|choice|answer|the answer is)\s*:?\s+)?[(\[]?([a-z])[)\]]?[.:]?"
+)
 _SEVERAL_LETTERS = re.compile(r"\(?[A-Z]\)?(?:(?:[\s,;&/]|and)+\(?[A-Z]\)?)+")
 _BOXED = re.compile(r"\\boxed\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+)\}")
 _QUOTED = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
@@ -33,9 +35,9 @@ def parse_list(text: str) -> list[object] | None:
     if _NUMPY_TEXTS.fullmatch(text):
         # NumPy writes no commas, and Python would join the texts into one.
         text = f"[{', '.join(re.findall(_QUOTED, text))}]"
-    with suppress(SyntaxError, ValueError, RecursionError, MemoryError), warnings.catch_warnings():
-        # LaTeX that was typed by hand is full of escapes that Python does not know.
-        warnings.simplefilter("ignore")
+    errors = SyntaxError, ValueError, TypeError, RecursionError, MemoryError
+    # LaTeX that was typed by hand is full of escapes that Python does not know.
+    with suppress(*errors), warnings.catch_warnings(action="ignore"):
         tree = ast.parse(text, mode="eval").body
         if isinstance(tree, ast.List):
             lines = text.encode().splitlines()
@@ -44,10 +46,10 @@ def parse_list(text: str) -> list[object] | None:
 
 
 def _as_written(item: ast.expr, lines: Sequence[bytes]) -> object:
-    value = ast.literal_eval(item) if isinstance(item, ast.Constant | ast.UnaryOp) else None
+    value = ast.literal_eval(item)
     if isinstance(value, int | float):
         return lines[item.lineno - 1][item.col_offset : item.end_col_offset].decode()
-    return "None" if isinstance(item, ast.Constant) and value is None else value
+    return "None" if value is None else value
 
 
 def parse_options(options: object) -> tuple[str, ...]:
@@ -58,6 +60,8 @@ def parse_options(options: object) -> tuple[str, ...]:
         by_letter = {str(key).strip("(). ").upper(): text for key, text in options.items()}
         if sorted(by_letter) == list(LETTERS[: len(options)]):
             options = without_unused([by_letter[letter] for letter in sorted(by_letter)])
+    elif isinstance(options, list):
+        options = options[: len(without_unused(options)) or None]
     if is_blank(options) or options == []:
         return ()
     if not isinstance(options, list) or not all(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from common.config.parts import DataSettings
-from common.config.sections.dataset import DatasetConfig
+from common.config.sections.dataset import DatasetConfig, unread_settings
 from common.data.entries import Entry
 from common.data.question import Question, Skipped
 from common.data.splits import Part, ValidationKind
@@ -69,6 +69,7 @@ def divide(parts: Sequence[Part], config: DatasetConfig, validation_limit: int |
             used = {entry.item.id for entry in validation + kept}
             entries += [entry for entry in rows if entry.item.id in used]
     dataset = replace(_gather(entries, parts), validating=validating)
+    dataset.notes.extend(unread_settings(config, trains=True, validates=validation_limit != 0))
     if config.name == "benchmarks" and config.split is None:
         dataset.notes.append(
             "dataset=benchmarks is six test sets, and a model that is trained on them cannot be "
@@ -81,7 +82,9 @@ def load_evaluation(config: DatasetConfig) -> Dataset:
     """`dataset.split`, by default the published test split, with nothing held out."""
     parts = list(open_parts(config))
     entries = [entry for part in parts for entry in _first(part.evaluation(), config.limit)]
-    return _gather(entries, parts)
+    dataset = _gather(entries, parts)
+    dataset.notes.extend(unread_settings(config, False, config.evaluates_validation))
+    return dataset
 
 
 def open_parts(config: DatasetConfig) -> Iterator[Part]:

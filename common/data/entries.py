@@ -28,6 +28,7 @@ class Entry:
     """What the row's own `split` cell says."""
     held_out: bool = False
     """Whether it serves for validation, if that has no split of its own."""
+    remarks: tuple[str, ...] = ()
 
     def under(self, prefix: str) -> "Entry":
         return replace(self, item=replace(self.item, id=prefix + self.item.id)) if prefix else self
@@ -47,6 +48,7 @@ class _Pending:
     outcome: Draft | ValueError
     form: Form
     spelling: Spelling = None
+    remarks: tuple[str, ...] = ()
 
 
 def is_held_out(*identity: str) -> bool:
@@ -83,7 +85,9 @@ def read_entries(
                 unsettled.append(skipped)
         else:
             entries.append(
-                Entry(question, row.split, is_held_out(*_identity(draft, row, question)))
+                Entry(
+                    question, row.split, is_held_out(*_identity(draft, row, question)), row.remarks
+                )
             )
     if len(unsettled) > len(entries) / 2:
         raise UserError(
@@ -107,7 +111,8 @@ def _draft(record: Record, form: Form) -> _Pending:
         # A new one, since the traceback would keep the whole row alive.
         kind = type(error) if isinstance(error, LeftOut | NeedsSetting) else ValueError
         return _Pending(record.place, key, split, {}, kind(str(error)), form)
-    return _Pending(record.place, key, split, row.others(), draft, form, _spelling(draft))
+    remarks = tuple(dict.fromkeys([*record.remarks, *row.remarks]))
+    return _Pending(record.place, key, split, row.others(), draft, form, _spelling(draft), remarks)
 
 
 def _finish(

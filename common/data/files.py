@@ -2,51 +2,50 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import IO
 
-from common.data.records import (
-    ARROW_BATCH,
-    MAX_ROW_SIZE,
-    TOO_LARGE,
-    Record,
-    arrow_records,
-    as_record,
-    parse_json,
-)
-from common.data.tables import read_table
+from common.data import records
+from common.data.records import MAX_ROW_SIZE, TOO_LARGE, Record, as_record, parse_json
+from common.data.tables import IsHeader, read_table
 from common.errors import UserError
+from common.lfs import refuse_pointer
 
-SUFFIXES = (".json", ".jsonl", ".ndjson", ".parquet", ".csv", ".tsv")
+SUFFIXES = (".json", ".jsonl", ".ndjson", ".parquet", ".csv", ".tsv", ".xlsx")
+_TWO_OBJECTS = r"\s*\{.*\}[ \t]*+\n\s*+[^,}\]]"
 
 
-def read_records(file: Path, is_header: Callable[[Sequence[str]], bool]) -> Iterator[Record]:
-    suffix = file.suffix.lower()
-    if suffix not in SUFFIXES:
+def read_records(file: Path, is_header: IsHeader) -> Iterator[Record]:
+    if (suffix := file.suffix.lower()) not in SUFFIXES:
         raise UserError(f"{file} is not in a format that can be read. Use {', '.join(SUFFIXES)}.")
     try:
-        if suffix == ".parquet":
-            yield from _read_parquet(file)
-            return
+        refuse_pointer(file)
         with file.open(encoding="utf-8-sig") as text:
-            if suffix in (".csv", ".tsv"):
+            if suffix == ".parquet":
+                yield from _read_parquet(file)
+            elif suffix == ".xlsx":
+                from common.data.sheets import read_workbook
+
+                yield from read_workbook(file, is_header)
+            elif suffix in (".csv", ".tsv"):
                 yield from read_table(text, file, is_header)
-            elif suffix == ".json" or _opens_a_list(text):
-                yield from _read_document(text, file, is_header)
-            else:
+            elif _is_lines(text, suffix):
                 yield from _read_lines(text, file)
+            else:
+                yield from _read_document(text, file, is_header)
     except UnicodeDecodeError as error:
         raise UserError(f"{file} is not UTF-8 text ({error}). Save it as UTF-8.") from None
     except OSError as error:
         raise UserError(f"{file} cannot be read: {error}") from error
 
 
-def _opens_a_list(text: IO[str]) -> bool:
-    start = text.read(100)
+def _is_lines(text: IO[str], suffix: str) -> bool:
+    """`datasets` and pandas write JSON lines under the name .json, and people lists as .jsonl."""
+    start = text.read(MAX_ROW_SIZE if suffix == ".json" else 100)
     text.seek(0)
-    return bool(re.match(r"\s*\[\s*\{", start))
+    return bool(re.match(_TWO_OBJECTS if suffix == ".json" else r"(?!\s*\[\s*\{)", start))
 
 
 def _read_lines(text: IO[str], file: Path) -> Iterator[Record]:
@@ -66,18 +65,11 @@ def _read_lines(text: IO[str], file: Path) -> Iterator[Record]:
                 yield Record(place, fault=f"it cannot be read as JSON: {error}")
 
 
-def _read_document(
-    text: IO[str], file: Path, is_header: Callable[[Sequence[str]], bool]
-) -> Iterator[Record]:
+def _read_document(text: IO[str], file: Path, is_header: IsHeader) -> Iterator[Record]:
     content = text.read()
     try:
         rows = parse_json(content)
     except (ValueError, RecursionError) as error:
-        # `datasets` and pandas write JSON lines under the name .json.
-        if str(error).startswith("Extra data") and re.match(r"\s*\{.*\}\s*\n", content):
-            text.seek(0)
-            yield from _read_lines(text, file)
-            return
         raise UserError(f"{file} is not JSON: {error}.") from None
     if isinstance(rows, dict):
         if not (rows and all(isinstance(row, dict) for row in rows.values())):
@@ -100,6 +92,7 @@ def _read_parquet(file: Path) -> Iterator[Record]:
     try:
         # Without a buffer size, a row group's images are all read at once.
         with pyarrow.parquet.ParquetFile(file, buffer_size=2**20, pre_buffer=False) as table:
-            yield from arrow_records(table.iter_batches(ARROW_BATCH, use_threads=False), file)
+            batches = table.iter_batches(records.ARROW_BATCH, use_threads=False)
+            yield from records.arrow_records(batches, file)
     except pyarrow.ArrowException as error:
         raise UserError(f"{file} is not a whole Parquet file: {error}") from error

@@ -1,8 +1,8 @@
-"""Rows as users bring them: our own form, OpenRLHF's, verl's, EasyR1's, TRL's and VLMEvalKit's."""
+"""Rows as users bring them: in our own form, or in that of another framework."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import replace
 from itertools import count, takewhile
 from string import ascii_uppercase as LETTERS
 
@@ -11,13 +11,13 @@ from common.data.attachments import MAX_REFERENCE_LENGTH, Attachments
 from common.data.choices import letter_in, parse_options, unwrap, without_unused
 from common.data.images import ImageSource, names_image
 from common.data.listed import cut_options, split_options
-from common.data.rows import Draft, NeedsSetting, Row, shown
-from common.data.wording import as_chat, read_chat, without_instructions
+from common.data.rows import Draft, NeedsSetting, Row, plain_name, shown
+from common.data.wording import as_chat, read_exchange, without_instructions
 
 CHAT_COLUMNS = ("message", "messages", "prompt")
 # For each role, the names that are tried in turn.
 COLUMNS = {
-    "question": ("question", "problem", *CHAT_COLUMNS, "query", "input"),
+    "question": ("question", "problem", *CHAT_COLUMNS, "query", "input", "conversations"),
     "options": ("options", "choices", "option"),
     "answer": (
         *("answer", "gold", "ground_truth", "reward_model.ground_truth"),
@@ -39,6 +39,13 @@ OPTION_COLUMNS = [
     ),
 ]
 MAX_TEXT_LENGTH = 100_000
+MAX_GOLD_WORDS = 5
+NOT_SHOWN = "and a model is shown only text and images"
+# Beside an image, a video's id, name or address only says where the image was taken from.
+_MEDIA_COLUMN = re.compile(r"(?:video|audio)s?_?(?:(?:path|file)s?|(id|name|url))?")
+_MEDIA_FILE = re.compile(r"\.(?:mp[34]|m4[av]|mov|avi|mkv|webm|wav|flac|ogg|ply|glb)(?=['\]]*$)")
+# Inside a sentence, a mark is more likely to be HTML that the question asks about.
+_MEDIA_MARK = re.compile(r"(?m)(?:^|(?<=[.?!>])) ?<(?:video|audio|speech)>|<img>[^<]+</img>")
 
 
 class Form:
@@ -46,8 +53,7 @@ class Form:
 
     def __init__(self, columns: ColumnsConfig, attachments: Attachments) -> None:
         self.attachments = attachments
-        chosen = {field.name: getattr(columns, field.name) for field in fields(columns)}
-        self._chosen = {role: name for role, name in chosen.items() if name is not None}
+        self._chosen = {role: name for role, name in vars(columns).items() if name is not None}
         self._names = COLUMNS | {
             role: name if isinstance(name, tuple) else (name,)
             for role, name in self._chosen.items()
@@ -56,7 +62,10 @@ class Form:
 
     def is_header(self, names: Sequence[str]) -> bool:
         row = Row(dict.fromkeys(names))
-        return bool(row.find(self._names["question"]) and row.find(self._names["answer"]))
+        has_chat = row.find(("messages", "conversations")) and len(set(names) - {""}) > 1
+        return bool(
+            row.find(self._names["question"]) and (has_chat or row.find(self._names["answer"]))
+        )
 
     def key(self, row: Row) -> str | None:
         return row.text(*self._names["id"]) or row.key
@@ -68,20 +77,22 @@ class Form:
             self._images_by_index[str(index).strip()] = images
         text, in_chat = self._question(row)
         for role in self._chosen.keys() - {"question", "answer"}:
-            row.require(role, self._names[role])
+            row.require(role, names := self._names[role])
+            row.remarks += [
+                f"The column `{name}` is missing" for name in names if not row.has(name)
+            ]
         gold_column = row.require("answer", self._names["answer"])
         gold = row.get(gold_column)
         if (length := len(text) + len(str(gold))) > MAX_TEXT_LENGTH:
             raise too_long(length)
         text, options, gold = self.choices(row, without_instructions(text), gold)
-        return Draft(
-            text="\n".join(filter(None, [row.text(*self._names["context"]), text])),
-            options=options,
-            gold=gold,
-            images=self.attachments.read(in_chat) or images,
-            rationale=self.rationale(row, gold_column) or None,
-            image_of=image_of,
-        )
+        text = "\n".join(filter(None, [row.text(*self._names["context"]), text]))
+        if not (images and "images" in self._chosen):
+            images = self.attachments.read(in_chat) or images
+        draft = Draft(text, options, gold, images, self.rationale(row, gold_column) or None)
+        if medium := self._medium(row, draft, bool(images or image_of)):
+            raise ValueError(f"it has a video, a sound or another medium ({medium}), {NOT_SHOWN}")
+        return replace(draft, image_of=image_of)
 
     def images(self, row: Row) -> tuple[ImageSource, ...]:
         cells = [row.take(name) for name in self._names["images"]]
@@ -114,13 +125,17 @@ class Form:
         options = parse_options(cell)
         bare, in_text = cut_options(text, within_lines=letter is not None)
         if in_text and options in ((), in_text):
-            return bare, in_text, gold
+            return bare, _without_nan(in_text, gold), gold
         if not options and letter and re.fullmatch(r"[A-Ha-d]|\([A-Ha-h]\)", unwrap(str(gold))):
             raise NeedsSetting(
                 f"the gold answer {shown(gold)} is a letter, but it has no options. "
                 "If a column holds them, name it with dataset.columns.options"
             )
-        return text, options, gold
+        return (
+            text,
+            options if row.get(*self._names["options"]) else _without_nan(options, gold),
+            gold,
+        )
 
     def rationale(self, row: Row, gold_column: str) -> str:
         if "rationale" in self._chosen:
@@ -138,8 +153,31 @@ class Form:
         for name in (column,) if "question" in self._chosen else (*CHAT_COLUMNS, column):
             if (chat := as_chat(row.get(name))) is not None:
                 row.take(name)
-                return read_chat(chat)
+                return self._chat(row, chat)
         return row.text(column), []
+
+    def _chat(self, row: Row, chat: list[object]) -> tuple[str, list[object]]:
+        has_gold = "answer" in self._chosen or row.find(self._names["answer"])
+        text, images, reply, dropped = read_exchange(chat, wants_reply=not has_gold)
+        dropped += ["system"] * bool(row.get("system", "system_prompt"))
+        row.remarks += [f"A turn of the {role[:20]} is dropped from the chat" for role in dropped]
+        if reply is not None:
+            row.fields = {**row.fields, "answer": reply}
+            if len(unwrap(reply).split()) > MAX_GOLD_WORDS:
+                row.remarks.append("The assistant's whole reply, with no <answer>, is the gold")
+        return text, images
+
+    def _medium(self, row: Row, draft: Draft, has_images: bool) -> str | None:
+        """What shows that the question is about something that is neither text nor an image."""
+        for name, cell in row.others().items():
+            named = _MEDIA_COLUMN.fullmatch(plain_name(name))
+            if has_images:
+                is_medium = named and not named[1] and "images" not in self._chosen
+            elif not (is_medium := named) and (file := _MEDIA_FILE.search(str(cell)[-9:].lower())):
+                is_medium = file[0] not in repr(draft).lower()
+            if is_medium and str(cell).casefold() not in ("", "[]", "none", "nan", "no", "false"):
+                return f"the column `{name}`"
+        return (mark := _MEDIA_MARK.search(draft.text)) and shown(mark[0].strip())
 
     def _options_cell(self, row: Row) -> object:
         names = self._names["options"]
@@ -156,6 +194,18 @@ class Form:
 
 def too_long(length: int) -> ValueError:
     return ValueError(f"it has {length} characters of text, above the limit of {MAX_TEXT_LENGTH}")
+
+
+def _without_nan(options: tuple[str, ...], gold: object) -> tuple[str, ...]:
+    """pandas prints an unused slot as `nan`. One that is the gold answer was meant."""
+    while len(options) > 2 and options[-1] == "nan":
+        if (letter_in(written := unwrap(str(gold))) or written) in (
+            LETTERS[len(options) - 1],
+            "nan",
+        ):
+            break
+        options = options[:-1]
+    return options
 
 
 def _image_of(row: Row) -> str | None:

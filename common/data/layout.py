@@ -27,11 +27,15 @@ def hints_at_split(name: str) -> bool:
 def files_in(folder: Path, pattern: str) -> list[Path]:
     """Near the top, as in a checkout of the authors' repository or a download from the hub."""
     levels = (folder.glob("[!.]*/" * depth + pattern) for depth in range(3))
-    return [file for level in levels for file in sorted(level) if not file.name.startswith(".")]
+    return [
+        file for level in levels for file in sorted(level) if not file.name.startswith((".", "~$"))
+    ]
 
 
 def files_by_split(root: Path) -> dict[str, list[Path]]:
     files = [file for file in files_in(root, "*") if file.suffix.lower() in SUFFIXES]
+    # Beside other data, a workbook is more likely to be its source or its notes than a split.
+    files = [file for file in files if file.suffix.lower() != ".xlsx"] or files
     if not files:
         raise UserError(f"{root} holds no file of these kinds: {', '.join(SUFFIXES)}.")
     if all(file.name in SAVE_TO_DISK_FILES for file in files):

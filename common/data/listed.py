@@ -7,7 +7,9 @@ from string import ascii_uppercase as LETTERS
 _MARK = r"\(?([A-Z])[.．:：)]"
 _AT_LINE_START = re.compile(rf"^[ \t]*+{_MARK}", re.MULTILINE)
 _AFTER_SEPARATOR = re.compile(rf"(?:^|[;；\n|])[ \t]*+{_MARK}")
-_AFTER_SPACE = re.compile(rf"(?<![^\s:]){_MARK}(?=\s*+\S)")
+# The first B of "A. Vitamin B. B. Iron" ends an option.
+_ENDS_OPTION = r"(?<=[a-z] )(?:A\. +B|(?P<same>[A-Z])\. +(?P=same))\. +(?![A-Z]\.)\S"
+_AFTER_SPACE = re.compile(rf"(?<![^\s:])(?={_MARK}(?!(?<=\.),)\s*+\S)(?!{_ENDS_OPTION})\(?..")
 _HEADING = re.compile(r"(?:^|(?<=\s))(?:answer )?(?:choices?|options?) ?[:：]\Z", re.IGNORECASE)
 # We-Math put a semicolon before every capital with a full stop, also the C of "∠ABC."
 _STRAY_SEMICOLON = re.compile(r";(?=[A-Z]\.\s*+;)")
@@ -27,7 +29,8 @@ def split_options(text: str) -> dict[str, str]:
         # Where letters are missing between two separators, a space may have served as one.
         end, limit = (following.start(), following[1]) if following else (len(text), "[")
         for guess in _AFTER_SPACE.finditer(text, mark.end(), end):
-            if ord(guess[1]) == ord(marks[-1][1]) + 1 and guess[1] < limit:
+            is_stop = guess[0][-1] == "." and mark[0][-1] in ":)"
+            if ord(guess[1]) == ord(marks[-1][1]) + 1 and guess[1] < limit and not is_stop:
                 marks.append(guess)
     texts = [option.strip("; \t\n") for option in _texts_after(marks, text)]
     # An option with no text is in the picture, under its letter.
@@ -61,8 +64,8 @@ def _cut_from_line(text: str) -> tuple[str, tuple[str, ...]]:
 
 
 def _goes_on(letter: str, lines: str) -> bool:
-    mark = _AT_LINE_START.match(lines)
-    return mark is not None and ord(mark[1]) == ord(letter) + 1
+    mark, following = _AT_LINE_START.match(lines), chr(ord(letter) + 1)
+    return (mark is not None and mark[1] == following) or f", {following}: " in lines
 
 
 def _last_list(marks: list[re.Match[str]]) -> list[re.Match[str]]:

@@ -20,6 +20,8 @@ class Record:
     fault: str | None = None
     key: str | None = None
     """The name that the row is filed under, in a JSON object or as a folder."""
+    remarks: tuple[str, ...] = ()
+    """What was dropped from it or may be misread. The user is told how many rows have each."""
 
 
 class WrittenFloat(float):

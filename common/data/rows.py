@@ -40,6 +40,7 @@ class Row:
         self.fields, self.key = fields, key
         self._names = {plain_name(name): name for name in fields}
         self._taken: set[str] = set()
+        self.remarks: list[str] = []
 
     def has(self, name: str) -> bool:
         return self._look_up(name)[0]

@@ -22,6 +22,7 @@ from common.data.layout import (
 )
 from common.data.records import ARROW_BATCH, Record, arrow_records, as_record, parse_json
 from common.errors import UserError
+from common.lfs import refuse_pointer
 
 
 @dataclass(frozen=True)
@@ -116,6 +117,7 @@ def _open_geometry3k(root: Path, config: DatasetConfig) -> Source:
 def _read_problem(folder: Path) -> Record:
     file = folder / "data.json"
     try:
+        refuse_pointer(file)
         return as_record(str(file), parse_json(file.read_bytes()), folder.name)
     except (OSError, ValueError, RecursionError) as error:
         return Record(str(file), fault=str(error), key=folder.name)

@@ -74,13 +74,12 @@ class Part:
 
     def evaluation(self) -> list[Entry]:
         """For a user's own data, `validation` names whichever rows training validates on."""
-        wants_validation = standard_split(self.config.split or "") in ("validation", "dev")
-        is_own_split = self.find("validation") and self.config.validation_path is None
-        if self.name != "file" or is_own_split or not wants_validation:
+        if self.config.evaluates_validation and self.config.validation_path is not None:
+            return self._own_validation(None) or []
+        if not self.config.evaluates_validation or self.find("validation"):
             return self.read(self.main_split(trains=False))
-        trained = replace(self, config=replace(self.config, split=None))
-        split = trained.main_split(trains=True)
-        own = trained._own_validation(split)
+        split = replace(self, config=replace(self.config, split=None)).main_split(trains=True)
+        own = self._own_validation(split)
         return _held_out(self.read(split)) if own is None else own
 
     def validation(
@@ -93,8 +92,9 @@ class Part:
     def _own_validation(self, main_split: str | None) -> list[Entry] | None:
         if self.config.validation_path is not None:
             path = Path(self.config.validation_path).expanduser()
-            entries = open_source(self.name, path, self.config).whole or []
-            return [entry.under("validation/") for entry in entries]
+            source = open_source(self.name, path, self.config)
+            self.notes += find_oddities(self.name, source, str(path), source.whole or [])
+            return [entry.under("validation/") for entry in source.whole or []]
         wanted = self.config.validation_split
         if wanted is None:
             return None
@@ -119,7 +119,9 @@ class Part:
             prefix = f"{split}/" if beside_main else ""
         else:
             prefix = f"{self.name}/{split or Path(self.source.where).stem}/"
-        self.notes += find_oddities(self.name, self.source, split, entries)
+        self.notes += find_oddities(
+            self.name, self.source, split, entries, self.config.image_folder
+        )
         return [entry.under(prefix) for entry in entries]
 
     def find(self, split: str) -> str | None:

@@ -2,11 +2,12 @@
 
 import re
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
-from common.data.records import parse_json
+from common.data.choices import parse_list
 
 _BARE_MARK = "<image>"
+_ROLES = {"human": "user", "gpt": "assistant"}
 # At the end of a line and outside any sentence.
 _LOOSE_MARKS = re.compile(r"(?:^|(?<=[.?!]))(?:\s*+<image ?\d+>){1,32}\s*+$")
 # How the sentences begin that other frameworks append. They would contradict our own prompt.
@@ -22,27 +23,51 @@ _INSTRUCTION = re.compile(
 )
 
 
+class Exchange(NamedTuple):
+    text: str
+    images: list[object]
+    reply: str | None
+    dropped: list[str]
+    """The roles of the chat's other turns."""
+
+
 def as_chat(cell: object) -> list[Any] | None:
     """The messages of a cell that holds a chat, as a list or as JSON text."""
-    if isinstance(cell, str) and re.match(r"\s*\[\s*\{\s*[\"'](role|content)", cell):
-        try:
-            cell = parse_json(cell)
-        except (ValueError, RecursionError) as error:
-            raise ValueError(f"its chat is not JSON: {error}") from None
+    if isinstance(cell, str) and re.match(r"\s*\[\s*\{\s*[\"'](role|content|from)", cell):
+        if (cell := parse_list(cell)) is None:
+            raise ValueError("its chat is not JSON, nor a list as Python prints one")
     return cell if isinstance(cell, list) else None
 
 
 def read_chat(messages: list[Any]) -> tuple[str, list[object]]:
     """The user's text, with a mark for each image, and the images that the chat itself holds."""
+    return read_exchange(messages)[:2]
+
+
+def read_exchange(messages: list[Any], wants_reply: bool = False) -> Exchange:
+    """Only the first question is sure to stand alone. A gold outside the chat may be another's."""
     if not all(isinstance(message, dict) for message in messages):
         raise ValueError("its chat must be a list of objects with `role` and `content`")
-    asked = [message.get("content") for message in messages if message.get("role") == "user"]
-    if len(asked) != 1:
+    written = (str(turn.get("role") or turn.get("from")).casefold() for turn in messages)
+    roles = [_ROLES.get(role, role) for role in written]
+    asked = [number for number, role in enumerate(roles) if role == "user"]
+    last = (asked[1] if len(asked) > 1 else len(roles)) - 1
+    is_replied = wants_reply and asked and roles[last] == "assistant"
+    if len(asked) != 1 and not is_replied:
         raise ValueError(f"its chat has {len(asked)} turns of the user, and a question has one")
-    parts = asked[0] if isinstance(asked[0], list) else [asked[0]]
+    if any(_BARE_MARK in _read_turn(messages[number])[0] for number in asked[1:]):
+        raise ValueError("its chat brings images in a later turn, and only the first is asked")
+    reply = _read_turn(messages[last])[0] if is_replied else None
+    dropped = [role for n, role in enumerate(roles) if n not in (asked[0], last if reply else -1)]
+    return Exchange(*_read_turn(messages[asked[0]]), reply, dropped)
+
+
+def _read_turn(turn: dict[str, Any]) -> tuple[str, list[object]]:
+    content = turn.get("content", turn.get("value"))
+    content = str(content) if isinstance(content, int | float) else content
     texts: list[str | None] = []
-    images = []
-    for part in parts:
+    images: list[object] = list(turn.get("images") or [])
+    for part in content if isinstance(content, list) else [content]:
         kind = part.get("type") if isinstance(part, dict) else None
         if kind in ("image", "image_url"):
             texts.append(None)

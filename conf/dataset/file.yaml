@@ -1,4 +1,4 @@
-# Your own questions: JSON, JSONL, Parquet, CSV or TSV. docs/data-files.md has the row forms.
+# Your own questions: JSON, JSONL, Parquet, CSV, TSV or XLSX. docs/data-files.md has the row forms.
 name: file
 path: null
 split: null

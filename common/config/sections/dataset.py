@@ -15,6 +15,7 @@ BenchmarkName = Literal[
     "geometry3k", "m3cot", "scienceqa", "mmmu", "wemath", "mathverse", "mathvision"
 ]
 MIXES = ("scs_mix", "benchmarks")
+_VALIDATION_NAMES = ("validation", "valid", "val", "dev")
 # The keys that one dataset alone reads.
 _OWN_KEYS = {
     "shapes": ("size", "kinds", "shuffle_options", "patterns"),
@@ -49,7 +50,7 @@ class DatasetConfig(Section):
     name: Literal["shapes", "file", "scs_mix", "benchmarks", BenchmarkName]
     path: Text | None
     split: Text | None
-    """Null is `train` for training, and the published test split otherwise."""
+    """Null is `train` for training, and otherwise `validation_path` or else the test split."""
     validation_split: Text | None
     limit: PositiveInt | None
     max_skipped: Annotated[float, Field(ge=0, le=1)] = 0.05
@@ -73,6 +74,13 @@ class DatasetConfig(Section):
     patterns: ShapesPatterns = ShapesPatterns()
 
     @property
+    def evaluates_validation(self) -> bool:
+        """Whether an evaluation of a user's file asks the rows that training validates on."""
+        if self.split is None:
+            return self.validation_path is not None
+        return self.name == "file" and self.split.casefold() in _VALIDATION_NAMES
+
+    @property
     def parts(self) -> dict[str, Path | None]:
         """Each dataset's local copy, or None for the hub. A mix's `path` has a folder for each."""
         paths: dict[str, str | None] = {self.name: self.path}
@@ -94,9 +102,37 @@ def dataset_problems(dataset: DatasetConfig) -> Iterator[str]:
     if dataset.name == "shapes":
         yield from _shapes_problems(dataset)
     elif dataset.name == "file" and dataset.path is None:
-        yield "dataset=file needs dataset.path=FILE: JSON, JSONL, Parquet, CSV or TSV."
+        yield "dataset=file needs dataset.path=FILE: JSON, JSONL, Parquet, CSV, TSV or XLSX."
     else:
         yield from _path_problems(dataset)
+
+
+def unread_settings(dataset: DatasetConfig, trains: bool, validates: bool) -> Iterator[str]:
+    """Warnings and not refusals, since one command line may serve training and evaluation."""
+    second, split = dataset.validation_path, dataset.validation_split
+    has_own_split = dataset.name == "file" and split not in (None, "validation")
+    if trains:
+        unvalidated = "train.eval_every=0 turns validation off"
+    else:
+        unvalidated = "the evaluation asks other rows. dataset.split=validation asks those"
+    if second and not validates:
+        yield f"dataset.validation_path is not read, since {unvalidated}."
+    if has_own_split and (second or not validates):
+        reason = "dataset.validation_path takes its place" if second else unvalidated
+        yield f"dataset.validation_split={split} is not read, since {reason}."
+    if second and validates and _resolved(second) == _resolved(str(dataset.path)):
+        yield "dataset.validation_path is dataset.path, so validation asks the training rows."
+    if dataset.name in MIXES and dataset.path and all(dataset.paths.values()):
+        yield "dataset.path is not read, since every part has its own in dataset.paths."
+    if dataset.name == "shapes" and dataset.image_folder:
+        yield "dataset.image_folder is not read, since dataset=shapes draws its own pictures."
+    splits = (dataset.split or ("train" if trains else "test"), split if validates else None)
+    if dataset.name == "shapes" and dataset.size != DatasetConfig.size and "train" not in splits:
+        yield "dataset.size counts only the split train. dataset.limit counts any split."
+
+
+def _resolved(path: str) -> Path:
+    return Path(path).expanduser().resolve()
 
 
 def compared_dataset(name: Any, path: str | None, trained: DatasetConfig) -> DatasetConfig:

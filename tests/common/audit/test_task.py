@@ -7,6 +7,7 @@ from common.audit.sample import read_evaluations
 from common.errors import UserError
 from common.files import write_jsonl
 from tests.common.audit.evaluations import evaluated
+from tests.common.data.loading import BLUE, RED, png, write
 from tests.helpers import noise_image, read_jsonl, read_summary, run_here
 
 
@@ -130,3 +131,31 @@ def test_a_replaced_picture_is_pointed_out(tmp_path, capsys):
         noise_image(8, 8, seed).save(tmp_path / "1.png")
         for text in (audit(evaluation) / "audit.html").read_text("utf-8"), capsys.readouterr().out:
             assert ("may not be the one that the model saw" in text) == (seed == 1)
+
+
+def test_an_evaluation_that_passed_over_its_validation_file_still_opens(tmp_path):
+    for name, colour in ("rows", RED), ("second", BLUE):
+        write(tmp_path / f"{name}.png", png(colour))
+        write(tmp_path / f"{name}.csv", f"question,A,B,answer,image\nWhich?,x,y,A,{name}.png\n")
+    data, second = ("dataset=file", f"dataset.path={tmp_path}/rows.csv"), tmp_path / "second.csv"
+    new = evaluated(tmp_path / "new" / "eval", *data, f"dataset.validation_path={second}")
+    old = evaluated(tmp_path / "old" / "eval", *data)
+    shown = (audit(old) / "audit.html").read_text("utf-8")
+    (old / "config.yaml").write_bytes((new / "config.yaml").read_bytes())
+    pages = [(audit(folder) / "audit.html").read_text("utf-8") for folder in (old, new)]
+    first, again, other = (re.findall(r"data:image/webp[^\"]+", page) for page in (shown, *pages))
+    assert first == again != other and not any("has changed" in page for page in pages)
+
+
+def test_so_does_one_of_rows_that_were_misread_then(tmp_path):
+    rows = [
+        {"question": "Is it? A: yes, B: no, C: nan", "answer": "B"},
+        {"question": "What happens? A: this, B: that", "answer": "A"},
+    ]
+    file = write(tmp_path / "rows.jsonl", rows)
+    evaluation = evaluated(tmp_path / "eval", "dataset=file", f"dataset.path={file}")
+    first, second = read_jsonl(log := evaluation / "predictions.jsonl")
+    write_jsonl(log, [first | {"options": ["yes", "no", "nan"]}, second])
+    write(file, [rows[0], rows[1] | {"video": "clip.mp4"}])
+    page = (audit(evaluation) / "audit.html").read_text("utf-8")
+    assert "Is it?" in page and "What happens?" in page

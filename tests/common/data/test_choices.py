@@ -146,3 +146,22 @@ def test_options_may_share_several_lines(lines):
 def test_an_instruction_that_holds_the_question_stays(sentence, stays):
     text = f"Tom eats one. {sentence}"
     assert without_instructions(text) == (text if stays else "Tom eats one.")
+
+
+@pytest.mark.parametrize(
+    ("listed", "options"),
+    [
+        ("A: Vitamin A., B: Vitamin B., C: Iron", ("Vitamin A.", "Vitamin B.", "Iron")),
+        ("A. Vitamin A. B. Vitamin C. C. Iron", ("Vitamin A.", "Vitamin C.", "Iron")),
+        ("(A) Point B. It is left (B) Point C. It is", ("Point B. It is left", "Point C. It is")),
+        ("A: A., B: B., C: C.", ("A.", "B.", "C.")),
+        ("A: one, B: two\nlines, C: three", ("one", "two\nlines", "three")),
+    ],
+)
+def test_options_on_one_line_may_end_in_a_capital_or_go_on(listed, options):
+    assert cut_options(f"Which?\nOptions: {listed}", within_lines=True) == ("Which?", options)
+
+
+@pytest.mark.parametrize("unused", [None, "", float("nan")])
+def test_empty_slots_at_the_end_of_a_list_are_no_options(unused):
+    assert parse_options(["yes", "no", unused, unused]) == ("yes", "no")

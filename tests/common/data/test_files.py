@@ -58,7 +58,7 @@ def test_a_file_as_people_save_it_gives_the_same_questions(tmp_path, name):
 @pytest.mark.parametrize(
     ("name", "content", "words"),
     [
-        ("a.xlsx", "x", "Use .json"),
+        ("a.xls", "x", "Use .json"),
         ("a.pkl", "x", "Use .json"),
         ("a.csv", CSV.encode("cp1252"), "Save it as UTF-8"),
         ("a.csv", "frage,antwort\nx,y\n", "frage,antwort.*dataset.columns.question"),

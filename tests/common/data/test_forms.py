@@ -186,3 +186,18 @@ def test_a_table_that_pandas_or_datasets_saved_with_their_defaults(tmp_path):
 def test_operands_are_not_options(tmp_path):
     file = write(tmp_path / "a.csv", "question,op1,op2,answer\nWhat is 5*1?,5,1,5\n")
     assert essence(read(file)) == [("What is 5*1?", (), "5", [])]
+
+
+@pytest.mark.parametrize(
+    ("row", "options"),
+    [
+        ({"question": "Is it? A: yes, B: no, C: nan, D: nan", "answer": "B"}, ("yes", "no")),
+        ({"A": "yes", "B": "no", "C": "nan", "answer": "no"}, ("yes", "no")),
+        ({"A": "0", "B": "inf", "C": "nan", "D": "nan", "answer": "C"}, ("0", "inf", "nan")),
+        ({"A": "0", "B": "inf", "C": "NaN", "answer": "A"}, ("0", "inf", "NaN")),
+        ({"options": ["0", "inf", "nan"], "answer": "A"}, ("0", "inf", "nan")),
+    ],
+)
+def test_nan_is_an_option_only_where_it_was_meant(tmp_path, row, options):
+    dataset = read(write(tmp_path / "a.jsonl", [{"question": "Which?"} | row]))
+    assert dataset.questions[0].options == options

@@ -159,3 +159,34 @@ def test_cells_that_name_no_split_leave_a_files_name_standing(tmp_path):
     assert ids(read(tmp_path, split="test").questions) == ["q0", "q1"]
     folder = in_a_folders_only_file(tmp_path / "other", ["train2014", "val2014"])
     assert ids(read(folder, split="val2014").questions) == ["q1"]
+
+
+@pytest.mark.parametrize("splits", [["", ""], ["train", "train"], ["train", "test"], ["a", "dev"]])
+def test_a_second_file_is_evaluated_unless_a_split_is_chosen(tmp_path, splits):
+    file, second = in_a_column(tmp_path, splits), write(tmp_path / "v.jsonl", rows(""))
+    evaluated = read(file, validation_path=str(second))
+    assert (ids(evaluated.questions), evaluated.notes) == (["validation/q0"], [])
+    if splits[1]:
+        chosen = read(file, validation_path=str(second), split=splits[0])
+        assert ids(chosen.questions)[0] == "q0"
+        assert "dataset.validation_path is not read" in chosen.notes[-1]
+
+
+def test_a_setting_that_is_not_read_is_named(tmp_path):
+    file, second = in_a_column(tmp_path, [""] * 3), str(write(tmp_path / "v.jsonl", rows("")))
+    for changes, limit, words in (
+        ({"validation_path": second}, 0, "dataset.validation_path is not read"),
+        ({"validation_split": "extra"}, 0, "dataset.validation_split=extra is not read"),
+        ({"validation_split": "extra", "validation_path": second}, None, "takes its place"),
+        ({"validation_path": str(file)}, None, "validation asks the training rows"),
+        ({"image_folder": str(tmp_path)}, None, "dataset.image_folder is not used"),
+    ):
+        (note,) = load_dataset(settings("file", file, **changes), limit).notes
+        assert words in note
+    assert "dataset.size counts only" in read(None, "shapes", size=5).notes[0]
+    assert read(None, "shapes", size=5, split="train").notes == []
+
+
+def test_training_rows_in_a_second_file_are_pointed_out(tmp_path):
+    file, second = in_a_column(tmp_path, [""]), write(tmp_path / "v.jsonl", rows("train", "val"))
+    assert "cells say train and validation" in read(file, validation_path=str(second)).notes[0]
