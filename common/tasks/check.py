@@ -1,18 +1,24 @@
 """`task=check`: what a run would train on and leave out. It loads no weights."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from common.config.schema import Config
 from common.config.sections.dataset import compared_dataset
 from common.console import say, warn
+from common.data.attachments import Embedded
 from common.data.datasets import Dataset, divide, load_evaluation, open_parts
+from common.data.images import IMAGE_ERRORS, ImageSource, open_image
 from common.data.overlap import find_overlap
 from common.data.question import Question
 from common.data.splits import Part
 from common.files import write_jsonl
+from common.models.codec import Codec
 from common.tracking.run_folder import open_run_folder
 
 OVERLAPS_SHOWN = 3
@@ -47,13 +53,57 @@ def run(config: Config) -> None:
         write_skipped(dataset.skipped, folder.path)
         write_jsonl(folder.path / "overlap.jsonl", overlap)
         folder.write_summary(summary)
+    if example := max(dataset.train, key=lambda question: bool(question.images), default=None):
+        say(f"The prompt of {example.id}, as the model gets it:\n{_prompt(example, codec)}\n")
     say(_describe(summary, config))
     for pair in overlap[:OVERLAPS_SHOWN]:
         say(f"  {pair['id']} repeats {pair['train_id']}")
     report_skipped(dataset)
+    for note in _image_notes(dataset.questions, evaluation, codec):
+        warn(note)
     for objection in find_objections(dataset, config.dataset.max_skipped):
         warn(f"A run would stop here. {objection}")
     say(f"questions.jsonl, skipped.jsonl and overlap.jsonl are in {folder.path.resolve()}")
+
+
+def _prompt(question: Question, codec: Codec) -> str:
+    """Decoded from its ids, with each run of image tokens written once, beside its length."""
+    ids = list(codec.prompt(question).ids)
+    text: str = codec.tokenizer.decode(ids, clean_up_tokenization_spaces=False)
+    if not codec.family.sees_images:
+        return text
+    token = codec.tokenizer.convert_ids_to_tokens(codec.family.image_token_id)
+    return re.sub(
+        f"(?:{re.escape(token)})+", lambda run: f"[{token} x {run[0].count(token)}]", text
+    )
+
+
+def _image_notes(
+    questions: Sequence[Question], compared: Sequence[Question], codec: Codec
+) -> Iterator[str]:
+    if not codec.family.sees_images:
+        if any(question.images for question in questions):
+            yield "This model reads text only, so it is asked without the images."
+    elif moving := [q for q in questions if any(map(_has_several_frames, q.images))]:
+        yield (
+            f"Questions with an animation or an image of several pages: {len(moving)}, such as "
+            f"{moving[0].place}. The model sees only the first frame."
+        )
+    paths = (image for question in compared for image in question.images if isinstance(image, Path))
+    if missing := [path for path in paths if not path.is_file()]:
+        yield (
+            f"Images of the test questions that are missing: {len(missing)}, such as "
+            f"{missing[0]}. An overlap with those questions cannot be found."
+        )
+
+
+def _has_several_frames(source: ImageSource) -> bool:
+    if not isinstance(source, Path | Embedded):
+        return False
+    with suppress(*IMAGE_ERRORS), open_image(source) if isinstance(source, Path) else source() as i:
+        # A camera's JPEG often holds a preview as a second frame.
+        return i.format != "MPO" and getattr(i, "is_animated", False)
+    return False
 
 
 def _evaluation_questions(config: Config, parts: Sequence[Part]) -> Iterator[Question]:
