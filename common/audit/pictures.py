@@ -56,7 +56,7 @@ def load_pictures(evaluation: Evaluation, drawn: Sequence[Prediction]) -> Pictur
             except IMAGE_ERRORS as error:
                 raise refusal(f"an image of {name[1]} cannot be read: {error}") from None
             bar.update()
-    digest = {"questions": digest_questions(dataset.questions)}
+    digest: dict[str, str | None] = {"questions": digest_questions(dataset.questions)}
     return Pictures(pictures, bool(changed_inputs(RunFolder(evaluation.folder), digest)))
 
 

@@ -1,16 +1,15 @@
 """From a row's image cells to images that are read only when they are asked for."""
 
 import base64
-import binascii
 import hashlib
 import io
 import os
 import re
 import tempfile
-import threading
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -34,24 +33,21 @@ class Spool:
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        self._lock = threading.Lock()
         weakref.finalize(self, self._file.close)
 
     def add(self, content: bytes) -> "Embedded":
         try:
             offset = self._file.seek(0, os.SEEK_END)
             self._file.write(content)
+            self._file.flush()
         except OSError as error:
-            raise UserError(
-                f"The dataset's images cannot be kept in {tempfile.gettempdir()}: {error}. "
-                "Set TMPDIR to a folder with more room."
-            ) from error
+            cause = f"The dataset's images cannot be kept in {tempfile.gettempdir()}: {error}"
+            raise UserError(f"{cause}. Set TMPDIR to a folder with more room.") from error
         return Embedded(self, offset, len(content), hashlib.sha256(content).hexdigest()[:16])
 
     def read(self, offset: int, size: int) -> bytes:
-        with self._lock:
-            self._file.seek(offset)
-            return self._file.read(size)
+        # Threads and forked processes share the file's position, which this does not use.
+        return os.pread(self._file.fileno(), size, offset)
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,15 +69,11 @@ class Attachments:
         self._spool = Spool()
 
     def read(self, cell: object) -> tuple[ImageSource, ...]:
-        if isinstance(cell, str):
-            listed = parse_list(cell)
-            is_short = len(cell) < MAX_PATH_LENGTH and "://" not in cell
-            cell = (
-                listed if listed is not None else _BETWEEN_FILES.split(cell) if is_short else cell
-            )
-        cells = [
-            item for item in (cell if isinstance(cell, list) else [cell]) if not is_blank(item)
-        ]
+        if isinstance(cell, str) and (listed := parse_list(cell)) is not None:
+            cell = listed
+        elif isinstance(cell, str) and len(cell) < MAX_PATH_LENGTH and "://" not in cell:
+            cell = _BETWEEN_FILES.split(cell)
+        cells = list(filterfalse(is_blank, cell if isinstance(cell, list) else [cell]))
         if len(cells) > MAX_IMAGES:
             raise ValueError(f"it has {len(cells)} images, above the limit of {MAX_IMAGES}")
         return tuple(image for item in cells if (image := self._read_one(item)) is not None)
@@ -97,27 +89,22 @@ class Attachments:
             raise ValueError(TOO_LARGE)
         if isinstance(cell, bytes):
             return self._spool.add(cell)
-        text = cell.strip()
-        if text.startswith("data:"):
+        if (text := cell.strip()).startswith("data:"):
             return self._decode(text.partition(",")[2])
         if text.startswith("file://"):
             path = self._locate(text.removeprefix("file://"))
             return path if os.path.isfile(path) else self._locate(unquote(text[7:]))  # noqa: PTH113
         if re.match(r"[A-Za-z][\w+.-]{1,20}://", text):
-            raise ValueError(
-                f"the image {shown(text)} is a URL, and those are never fetched. "
-                "Download it, and give its path"
-            )
-        if len(text) > MAX_REFERENCE_LENGTH and "." not in text:
-            is_file = len(text) < MAX_PATH_LENGTH and os.path.isfile(self._locate(text))  # noqa: PTH113
-            if not is_file:
-                return self._decode(text)
-        return self._locate(text)
+            way_out = "Download it, and give its path"
+            raise ValueError(f"the image {shown(text)} is a URL, which is never fetched. {way_out}")
+        is_name = len(text) <= MAX_REFERENCE_LENGTH or "." in text
+        is_name = is_name or (len(text) < MAX_PATH_LENGTH and os.path.isfile(self._locate(text)))  # noqa: PTH113
+        return self._locate(text) if is_name else self._decode(text)
 
     def _decode(self, text: str) -> Embedded:
         try:
             return self._spool.add(base64.b64decode("".join(text.split()), validate=True))
-        except (binascii.Error, ValueError):
+        except ValueError:
             raise ValueError(f"the image {shown(text)} is neither a file nor base64") from None
 
     def _locate(self, name: str) -> Path:

@@ -1,18 +1,11 @@
 """The published benchmarks: where each is found, and how its rows differ from the plain form."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from string import ascii_uppercase as LETTERS
 
-from common.config.sections.dataset import ColumnsConfig
-from common.data.attachments import Attachments
-from common.data.choices import (
-    SeveralAnswers,
-    letter_in,
-    parse_gold,
-    parse_list,
-    parse_options,
-    position_in,
-)
+from common.data import choices
+from common.data.choices import letter_in, parse_gold, parse_list, parse_options, position_in
 from common.data.forms import Form
 from common.data.images import ImageSource
 from common.data.listed import cut_options
@@ -28,12 +21,10 @@ class Geometry3K(Form):
         if not (text := row.text("problem_text")):
             raise ValueError("it has no `problem_text`")
         images = self.attachments.read([f"{row.key}/img_diagram.png"])
-        options = parse_options(row.get("choices"))
-        if not options:
+        if not (options := parse_options(row.get("choices"))):
             raise ValueError("it has no `choices`")
-        return Draft(
-            text, options, row.get("answer"), images, row.text("detailed_solution") or None
-        )
+        rationale = row.text("detailed_solution") or None
+        return Draft(text, options, row.get("answer"), images, rationale)
 
     def key(self, row: Row) -> str | None:
         return row.key or super().key(row)
@@ -92,9 +83,9 @@ class MathVision(Form):
 
 
 class MathVerse(Form):
-    def __init__(self, columns: ColumnsConfig, attachments: Attachments) -> None:
-        super().__init__(columns, attachments)
-        self._options_of_problem: dict[str, tuple[str, ...]] = {}
+    @cached_property
+    def _options_of_problem(self) -> dict[str, tuple[str, ...]]:
+        return {}
 
     def key(self, row: Row) -> str | None:
         return row.text("sample_index") or row.key
@@ -127,7 +118,7 @@ class MathVerse(Form):
 def _only_gold(gold: object, options: tuple[str, ...]) -> str:
     try:
         return parse_gold(gold, options)
-    except SeveralAnswers:
+    except choices.SeveralAnswers:
         raise LeftOut("it has several right options") from None
 
 

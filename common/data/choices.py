@@ -11,9 +11,8 @@ from common.data.records import parse_json
 from common.data.rows import NeedsSetting, is_blank, shown
 
 _LABELLED = re.compile(r"\(?([A-Z])(?:[.．:：)]\s+|[．:：)]|\.(?![A-Z]\.))(\S.*)", re.DOTALL)
-_LETTER = re.compile(
-    r"(?i)(?:(?:option|choice|answer|the answer is)\s*:?\s+)?[(\[]?([a-z])[)\]]?[.:]?"
-)
+_LEAD = r"(?:option|choice|answer|the answer is)\s*:?\s+"
+_LETTER = re.compile(rf"(?i)(?:{_LEAD})?[(\[]?([a-z])[)\]]?[.:]?")
 _SEVERAL_LETTERS = re.compile(r"\(?[A-Z]\)?(?:(?:[\s,;&/]|and)+\(?[A-Z]\)?)+")
 _BOXED = re.compile(r"\\boxed\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+)\}")
 _QUOTED = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
@@ -27,8 +26,7 @@ class SeveralAnswers(ValueError):
 
 def parse_list(text: str) -> list[object] | None:
     """A list that was written into a cell as JSON or by Python's `repr`. Nothing is evaluated."""
-    text = text.strip()
-    if not (text.startswith("[") and text.endswith("]")):
+    if not ((text := text.strip()).startswith("[") and text.endswith("]")):
         return None
     with suppress(ValueError, RecursionError):
         return list(parse_json(text))
@@ -38,16 +36,14 @@ def parse_list(text: str) -> list[object] | None:
     errors = SyntaxError, ValueError, TypeError, RecursionError, MemoryError
     # LaTeX that was typed by hand is full of escapes that Python does not know.
     with suppress(*errors), warnings.catch_warnings(action="ignore"):
-        tree = ast.parse(text, mode="eval").body
-        if isinstance(tree, ast.List):
+        if isinstance(tree := ast.parse(text, mode="eval").body, ast.List):
             lines = text.encode().splitlines()
             return [_as_written(item, lines) for item in tree.elts]
     return None
 
 
 def _as_written(item: ast.expr, lines: Sequence[bytes]) -> object:
-    value = ast.literal_eval(item)
-    if isinstance(value, int | float):
+    if isinstance(value := ast.literal_eval(item), int | float):
         return lines[item.lineno - 1][item.col_offset : item.end_col_offset].decode()
     return "None" if value is None else value
 
@@ -64,12 +60,9 @@ def parse_options(options: object) -> tuple[str, ...]:
         options = options[: len(without_unused(options)) or None]
     if is_blank(options) or options == []:
         return ()
-    if not isinstance(options, list) or not all(
-        isinstance(text, str | int | float) for text in options
-    ):
-        raise ValueError(
-            f'the options must be a list of texts, such as ["3", "4"], not {shown(options)}'
-        )
+    if not (isinstance(options, list) and all(isinstance(o, str | int | float) for o in options)):
+        wanted = 'a list of texts, such as ["3", "4"]'
+        raise ValueError(f"the options must be {wanted}, not {shown(options)}")
     if not 2 <= len(options) <= len(LETTERS):
         raise ValueError(f"a question needs 2 to {len(LETTERS)} options, not {len(options)}")
     texts = ["" if is_blank(text) else str(text).strip() for text in options]
@@ -91,32 +84,26 @@ def without_unused(cells: Sequence[object]) -> list[object]:
 
 def parse_gold(gold: object, options: tuple[str, ...]) -> str:
     """The letter for `B`, `b`, `(B)`, `\\boxed{B}` or the option's text; or an open answer."""
-    if is_blank(gold) or gold == "?":
-        raise ValueError("it has no gold answer")
     if isinstance(gold, list) and len(gold) == 1:
         gold = gold[0]
     if isinstance(gold, list | dict | bytes):
         raise ValueError(f"the gold answer {shown(gold)} is not one text or number")
+    if is_blank(gold) or gold == "?" or not (options or unwrap(str(gold))):
+        raise ValueError("it has no gold answer")
     if not options:
-        if not (answer := unwrap(str(gold))):
-            raise ValueError("it has no gold answer")
-        return answer
+        return unwrap(str(gold))
     if not isinstance(gold, str) and position_in(gold, options) is not None:
         raise ambiguous_number(gold)
     written = str(gold).strip()
-    named = _named_by(written, options) or _named_by(unwrap(written), options)
-    if len(named) == 1:
+    if len(named := _named_by(written, options) or _named_by(unwrap(written), options)) == 1:
         return named.pop()
     if named:
-        raise ValueError(
-            f"the gold answer {shown(gold)} could be {' or '.join(sorted(named))}. Give its capital"
-        )
+        either = " or ".join(sorted(named))
+        raise ValueError(f"the gold answer {shown(gold)} could be {either}. Give its capital")
     if _SEVERAL_LETTERS.fullmatch(written):
         raise SeveralAnswers(f"the gold answer {shown(gold)} names several options")
-    raise ValueError(
-        f"the gold answer {shown(gold)} is neither a letter from A to "
-        f"{LETTERS[len(options) - 1]} nor an option's text"
-    )
+    letters = f"a letter from A to {LETTERS[len(options) - 1]}"
+    raise ValueError(f"the gold answer {shown(gold)} is neither {letters} nor an option's text")
 
 
 def _named_by(gold: str, options: tuple[str, ...]) -> set[str]:
@@ -133,8 +120,7 @@ def _named_by(gold: str, options: tuple[str, ...]) -> set[str]:
 
 
 def letter_in(gold: str) -> str | None:
-    match = _LETTER.fullmatch(gold)
-    return match[1].upper() if match else None
+    return match[1].upper() if (match := _LETTER.fullmatch(gold)) else None
 
 
 def unwrap(gold: str) -> str:
@@ -157,8 +143,6 @@ def position_in(gold: object, options: tuple[str, ...]) -> int | None:
 
 
 def ambiguous_number(gold: object) -> NeedsSetting:
-    return NeedsSetting(
-        f"the gold answer {shown(gold)} is a number, which could count from 0 or from 1, or be an "
-        "option's text. Give the letter, or with dataset=file set dataset.gold_numbers to from_0, "
-        "from_1 or text"
-    )
+    cause = f"the gold answer {shown(gold)} could count from 0 or from 1, or be an option's text"
+    way_out = "with dataset=file set dataset.gold_numbers to from_0, from_1 or text"
+    return NeedsSetting(f"{cause}. Give the letter, or {way_out}")

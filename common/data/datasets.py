@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from common.config.parts import DataSettings
-from common.config.sections.dataset import DatasetConfig, unread_settings
+from common.config.sections.dataset import DatasetConfig, dataset_notes
 from common.data.entries import Entry
 from common.data.question import Question, Skipped
 from common.data.splits import Part, ValidationKind
@@ -51,15 +51,12 @@ def load_dataset(config: DatasetConfig, validation_limit: int | None = None) -> 
 def divide(parts: Sequence[Part], config: DatasetConfig, validation_limit: int | None) -> Dataset:
     entries: list[Entry] = []
     validating: dict[str, ValidationKind] = {}
+    validates = validation_limit != 0
     for number, part in enumerate(parts):
-        split = part.main_split(trains=config.name != "benchmarks")
-        rows = part.read(split)
-        if validation_limit == 0:
-            entries += _first(rows, config.limit)
-            continue
+        rows = part.read(split := part.main_split(trains=config.name != "benchmarks"))
         # The parts of a mix share the limit evenly.
         share = validation_limit and len(range(number, validation_limit, len(parts)))
-        validation, kind = part.validation(split, rows)
+        validation, kind = part.validation(split, rows) if validates else ([], "validation")
         validation = _first(validation, share)
         validating |= {entry.item.id: kind for entry in validation}
         if kind == "validation":
@@ -68,23 +65,14 @@ def divide(parts: Sequence[Part], config: DatasetConfig, validation_limit: int |
             kept = _first([entry for entry in rows if not entry.held_out], config.limit)
             used = {entry.item.id for entry in validation + kept}
             entries += [entry for entry in rows if entry.item.id in used]
-    dataset = replace(_gather(entries, parts), validating=validating)
-    dataset.notes.extend(unread_settings(config, trains=True, validates=validation_limit != 0))
-    if config.name == "benchmarks" and config.split is None:
-        dataset.notes.append(
-            "dataset=benchmarks is six test sets, and a model that is trained on them cannot be "
-            "judged by them. To evaluate, add task=eval."
-        )
-    return dataset
+    return replace(_gather(entries, parts, config, True, validates), validating=validating)
 
 
 def load_evaluation(config: DatasetConfig) -> Dataset:
     """`dataset.split`, by default the published test split, with nothing held out."""
     parts = list(open_parts(config))
     entries = [entry for part in parts for entry in _first(part.evaluation(), config.limit)]
-    dataset = _gather(entries, parts)
-    dataset.notes.extend(unread_settings(config, False, config.evaluates_validation))
-    return dataset
+    return _gather(entries, parts, config, False, config.evaluates_validation)
 
 
 def open_parts(config: DatasetConfig) -> Iterator[Part]:
@@ -93,15 +81,15 @@ def open_parts(config: DatasetConfig) -> Iterator[Part]:
 
 def _first(entries: list[Entry], questions: int | None) -> list[Entry]:
     """The rows up to that many questions."""
-    if questions is None:
-        return entries
     ends = [0] + [n for n, entry in enumerate(entries, 1) if isinstance(entry.item, Question)]
-    return entries[: ends[questions]] if questions < len(ends) else entries
+    return entries if questions is None or questions >= len(ends) else entries[: ends[questions]]
 
 
-def _gather(entries: Sequence[Entry], parts: Sequence[Part]) -> Dataset:
-    return Dataset(
-        [entry.item for entry in entries if isinstance(entry.item, Question)],
-        [entry.item for entry in entries if isinstance(entry.item, Skipped)],
-        list(dict.fromkeys(note for part in parts for note in part.notes)),
-    )
+def _gather(
+    rows: list[Entry], parts: Sequence[Part], config: DatasetConfig, trains: bool, validates: bool
+) -> Dataset:
+    questions = [entry.item for entry in rows if isinstance(entry.item, Question)]
+    skipped = [entry.item for entry in rows if isinstance(entry.item, Skipped)]
+    notes = dict.fromkeys(note for part in parts for note in part.notes)
+    paths = (image for question in questions for image in question.images)
+    return Dataset(questions, skipped, [*notes, *dataset_notes(config, trains, validates, paths)])

@@ -34,21 +34,18 @@ class Entry:
         return replace(self, item=replace(self.item, id=prefix + self.item.id)) if prefix else self
 
     def refused(self, reason: str) -> "Entry":
-        if isinstance(item := self.item, Skipped):
-            return self
-        return Entry(Skipped(item.id, reason, item.place, item.source))
+        skipped = Skipped(self.item.id, reason, self.item.place, self.item.source)
+        return self if isinstance(self.item, Skipped) else Entry(skipped)
 
 
 @dataclass(frozen=True)
 class _Pending:
-    place: str
-    key: str | None
+    record: Record
+    """With only the cells that reward functions get, and the id that the row gives itself."""
     split: str
-    columns: dict[str, object]
     outcome: Draft | ValueError
     form: Form
     spelling: Spelling = None
-    remarks: tuple[str, ...] = ()
 
 
 def is_held_out(*identity: str) -> bool:
@@ -60,40 +57,38 @@ def read_entries(
 ) -> list[Entry]:
     pending = [_draft(record, form) for record, form in records]
     spellings = {row.spelling for row in pending} if name == "file" else set()
-    as_text = {kind: _numbers_are_text(pending, kind) for kind in (True, False)}
+    numbers = {quoted: config.gold_numbers or _numbers(pending, quoted) for quoted in (True, False)}
     entries, seen, unsettled = [], Counter[str](), []
     for number, row in enumerate(pending, start=1):
-        question_id = key = row.key or str(number)
-        while seen[question_id]:
+        record = row.record
+        own_id = key = record.key or str(number)
+        while seen[own_id]:
             seen[key] += 1
-            question_id = f"{key}#{seen[key]}"
-        seen[question_id] += 1
+            own_id = f"{key}#{seen[key]}"
+        seen[own_id] += 1
         try:
             if isinstance(draft := row.outcome, ValueError):
                 raise draft
-            if row.spelling == "either":
+            if row.spelling == "either" and "text" in spellings:
                 draft = _settle_capital(draft, spellings)
-            is_text = as_text[isinstance(draft.gold, str)]
-            numbers = config.gold_numbers or ("text" if is_text else None)
-            question = _finish(draft, row, question_id, name, numbers, config)
+            images = row.form.images_of(draft.image_of) if draft.image_of else draft.images
+            text, *options = _texts(draft, len(images), name, config)
+            gold = _read_gold(draft, numbers[isinstance(draft.gold, str)])
         except ValueError as error:
-            skipped = Skipped(
-                question_id, str(error), row.place, name, not isinstance(error, LeftOut)
-            )
+            is_bad = not isinstance(error, LeftOut)
+            skipped = Skipped(own_id, str(error), record.place, name, is_bad)
             entries.append(Entry(skipped, row.split))
-            if isinstance(error, NeedsSetting):
-                unsettled.append(skipped)
-        else:
-            entries.append(
-                Entry(
-                    question, row.split, is_held_out(*_identity(draft, row, question)), row.remarks
-                )
-            )
+            unsettled += [skipped] * isinstance(error, NeedsSetting)
+            continue
+        asked = own_id, text, tuple(options), gold, images, draft.rationale
+        question = Question(*asked, record.fields, name, record.place)
+        # Not the row's number: adding or sorting rows must not move a question to the other side.
+        content = [text, *options, *(getattr(image, "name", "") for image in images)]
+        identity = [own] if (own := draft.family or record.key) else content
+        entries.append(Entry(question, row.split, is_held_out(*identity), record.remarks))
     if len(unsettled) > len(entries) / 2:
-        raise UserError(
-            f"{unsettled[0].place}: {unsettled[0].reason}. "
-            f"Rows like it: {len(unsettled)} of {len(entries)}."
-        )
+        count = f"Rows like it: {len(unsettled)} of {len(entries)}."
+        raise UserError(f"{unsettled[0].place}: {unsettled[0].reason}. {count}")
     return entries
 
 
@@ -110,67 +105,43 @@ def _draft(record: Record, form: Form) -> _Pending:
     except ValueError as error:
         # A new one, since the traceback would keep the whole row alive.
         kind = type(error) if isinstance(error, LeftOut | NeedsSetting) else ValueError
-        return _Pending(record.place, key, split, {}, kind(str(error)), form)
+        return _Pending(Record(record.place, key=key), split, kind(str(error)), form)
     remarks = tuple(dict.fromkeys([*record.remarks, *row.remarks]))
-    return _Pending(record.place, key, split, row.others(), draft, form, _spelling(draft), remarks)
+    kept = Record(record.place, row.others(), key=key, remarks=remarks)
+    return _Pending(kept, split, draft, form, _spelling(draft))
 
 
-def _finish(
-    draft: Draft,
-    row: _Pending,
-    question_id: str,
-    name: str,
-    numbers: str | None,
-    config: DatasetConfig,
-) -> Question:
+def _texts(draft: Draft, images: int, name: str, config: DatasetConfig) -> list[str]:
+    """The question and its options, as they will be asked."""
     # Geometry3K is open on the hub and nowhere else, so leaving those out would leave nothing.
     if not (draft.options or config.open_questions or name == "geometry3k"):
         raise LeftOut("it is an open question, and dataset.open_questions is false")
-    images = row.form.images_of(draft.image_of) if draft.image_of else draft.images
     if config.require_images and not images:
         raise LeftOut("it has no image, and dataset.require_images is true")
     if "" in draft.options:
         raise ValueError(f"option {LETTERS[draft.options.index('')]} is empty")
     texts = [draft.text, *draft.options]
-    length = sum(map(len, texts)) + len(draft.rationale or "") + len(str(draft.gold))
-    if length > MAX_TEXT_LENGTH:
+    if (length := len("".join([*texts, draft.rationale or "", str(draft.gold)]))) > MAX_TEXT_LENGTH:
         raise too_long(length)
-    if name == "file":
-        # Text that was pasted from a web page or a word processor has no-break spaces.
-        texts = [text.replace("\xa0", " ") for text in texts]
-    text, *options = settle_marks(texts, len(images))
-    if not text and not (images and draft.text):
+    # Text that was pasted from a web page or a word processor has no-break spaces.
+    texts = settle_marks([t.replace("\xa0", " ") if name == "file" else t for t in texts], images)
+    if not texts[0] and not (images and draft.text):
         raise ValueError("its question is empty")
-    gold = _read_gold(draft, numbers)
-    return Question(
-        question_id,
-        text,
-        tuple(options),
-        gold,
-        images,
-        draft.rationale,
-        row.columns,
-        name,
-        row.place,
-    )
+    return texts
 
 
 def _read_gold(draft: Draft, numbers: str | None) -> str:
     position = position_in(draft.gold, draft.options)
     if position is None and numbers in ("from_0", "from_1") and draft.options:
         position = int(digits) if (digits := str(draft.gold).strip()).isdecimal() else None
-    if position is None:
-        return parse_gold(draft.gold, draft.options)
+    if position is None or numbers == "text":
+        return parse_gold(draft.gold if position is None else str(draft.gold), draft.options)
     if numbers is None:
         raise ambiguous_number(draft.gold)
-    if numbers == "text":
-        return parse_gold(str(draft.gold), draft.options)
     position -= numbers == "from_1"
     if not 0 <= position < len(draft.options):
-        raise ValueError(
-            f"the gold answer {shown(draft.gold)} is not one of {len(draft.options)} options "
-            f"with dataset.gold_numbers={numbers}"
-        )
+        wanted = f"one of {len(draft.options)} options with dataset.gold_numbers={numbers}"
+        raise ValueError(f"the gold answer {shown(draft.gold)} is not {wanted}")
     return LETTERS[position]
 
 
@@ -182,8 +153,7 @@ def _spelling(draft: Draft) -> Spelling:
         letter = parse_gold(draft.gold, draft.options)
     except ValueError:
         return None
-    written = unwrap(str(draft.gold))
-    if letter_in(written) != letter:
+    if letter_in(written := unwrap(str(draft.gold))) != letter:
         return "text"
     if written not in draft.options:
         return "letter"
@@ -191,33 +161,18 @@ def _spelling(draft: Draft) -> Spelling:
 
 
 def _settle_capital(draft: Draft, spellings: Set[Spelling]) -> Draft:
-    if "text" not in spellings:
-        return draft
     if "letter" in spellings:
-        raise ValueError(
-            f"the gold answer {shown(draft.gold)} is one option's letter and another's text, and "
-            "the file has golds of both kinds. Write them all as letters"
-        )
+        cause = f"the gold answer {shown(draft.gold)} is one option's letter and another's text"
+        raise ValueError(f"{cause}, and the file has golds of both kinds. Write all as letters")
     return replace(draft, gold=LETTERS[draft.options.index(unwrap(str(draft.gold)))])
 
 
-def _numbers_are_text(rows: Sequence[_Pending], quoted: bool) -> bool:
+def _numbers(rows: Sequence[_Pending], quoted: bool) -> Literal["text"] | None:
     """A small number may be an option's text by chance, so the file's other rows must show it."""
     votes = 0
     for row in rows:
-        if isinstance(draft := row.outcome, ValueError):
-            continue
-        if not draft.options or isinstance(draft.gold, str) != quoted:
-            continue
-        if position_in(draft.gold, draft.options) is not None:
-            votes -= str(draft.gold).strip() not in draft.options
-        else:
+        if isinstance(draft := row.outcome, Draft) and isinstance(draft.gold, str) == quoted:
+            is_small = position_in(draft.gold, draft.options) is not None
+            votes -= is_small and str(draft.gold).strip() not in draft.options
             votes += row.spelling == "text"
-    return votes > 0
-
-
-def _identity(draft: Draft, row: _Pending, question: Question) -> list[str]:
-    """Not the row's number: adding or sorting rows must not move a question to the other side."""
-    if own := draft.family or row.key:
-        return [own]
-    return [question.text, *question.options, *(getattr(i, "name", "") for i in question.images)]
+    return "text" if votes > 0 else None

@@ -1,13 +1,12 @@
-"""The rows of a JSON, JSON lines, Parquet, CSV or TSV file."""
+"""The rows of a JSON, JSON lines, Parquet, CSV, TSV or Excel file."""
 
-import json
 import re
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import IO
 
-from common.data import records
+from common.data import records, sheets
 from common.data.records import MAX_ROW_SIZE, TOO_LARGE, Record, as_record, parse_json
 from common.data.tables import IsHeader, read_table
 from common.errors import UserError
@@ -26,9 +25,7 @@ def read_records(file: Path, is_header: IsHeader) -> Iterator[Record]:
             if suffix == ".parquet":
                 yield from _read_parquet(file)
             elif suffix == ".xlsx":
-                from common.data.sheets import read_workbook
-
-                yield from read_workbook(file, is_header)
+                yield from sheets.read_workbook(file, is_header)
             elif suffix in (".csv", ".tsv"):
                 yield from read_table(text, file, is_header)
             elif _is_lines(text, suffix):
@@ -59,10 +56,8 @@ def _read_lines(text: IO[str], file: Path) -> Iterator[Record]:
         elif line := line.lstrip("\ufeff").rstrip():
             try:
                 yield as_record(place, parse_json(line))
-            except json.JSONDecodeError as error:
-                yield Record(place, fault=f"it is not JSON at column {error.colno}: {error.msg}")
             except (ValueError, RecursionError) as error:
-                yield Record(place, fault=f"it cannot be read as JSON: {error}")
+                yield Record(place, fault=f"it is not JSON: {error}".replace("line 1 ", ""))
 
 
 def _read_document(text: IO[str], file: Path, is_header: IsHeader) -> Iterator[Record]:
@@ -71,19 +66,18 @@ def _read_document(text: IO[str], file: Path, is_header: IsHeader) -> Iterator[R
         rows = parse_json(content)
     except (ValueError, RecursionError) as error:
         raise UserError(f"{file} is not JSON: {error}.") from None
-    if isinstance(rows, dict):
-        if not (rows and all(isinstance(row, dict) for row in rows.values())):
-            rows = rows["data"] if isinstance(rows.get("data"), list) else [rows]
-        elif is_header(list(rows)):
-            # pandas writes column by column unless it is told otherwise.
-            keys = dict.fromkeys(key for column in rows.values() for key in column)
-            rows = [{name: column.get(key) for name, column in rows.items()} for key in keys]
-        else:
-            yield from (as_record(f"{file}, key {key}", row, key) for key, row in rows.items())
-            return
+    is_nested = isinstance(rows, dict) and rows and all(isinstance(r, dict) for r in rows.values())
+    if is_nested and not is_header(list(rows)):
+        return (as_record(f"{file}, key {key}", row, key) for key, row in rows.items())
+    if is_nested:
+        # pandas writes column by column unless it is told otherwise.
+        keys = dict.fromkeys(key for column in rows.values() for key in column)
+        rows = [{name: column.get(key) for name, column in rows.items()} for key in keys]
+    elif isinstance(rows, dict):
+        rows = rows["data"] if isinstance(rows.get("data"), list) else [rows]
     if not isinstance(rows, list):
         raise UserError(f"{file} must hold a list of objects, one for each question.")
-    yield from (as_record(f"{file}, row {n}", row) for n, row in enumerate(rows, start=1))
+    return (as_record(f"{file}, row {n}", row) for n, row in enumerate(rows, start=1))
 
 
 def _read_parquet(file: Path) -> Iterator[Record]:

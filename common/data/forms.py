@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import count, takewhile
 from string import ascii_uppercase as LETTERS
 
@@ -29,14 +28,10 @@ COLUMNS = {
     "id": ("id", "question_id", "index"),
 }
 # Where each option has a column, the names that those may have.
-OPTION_COLUMNS = [
-    LETTERS,
-    [f"op{letter}" for letter in LETTERS],
-    *(
-        [f"{prefix}{label}" for label in labels]
-        for prefix in ("option_", "option", "choice_", "choice")
-        for labels in (LETTERS, range(100), range(1, 100))
-    ),
+OPTION_COLUMNS = [LETTERS, [f"op{letter}" for letter in LETTERS]] + [
+    [f"{prefix}{label}" for label in labels]
+    for prefix in ("option_", "option", "choice_", "choice")
+    for labels in (LETTERS, range(100), range(1, 100))
 ]
 MAX_TEXT_LENGTH = 100_000
 MAX_GOLD_WORDS = 5
@@ -44,6 +39,7 @@ NOT_SHOWN = "and a model is shown only text and images"
 # Beside an image, a video's id, name or address only says where the image was taken from.
 _MEDIA_COLUMN = re.compile(r"(?:video|audio)s?_?(?:(?:path|file)s?|(id|name|url))?")
 _MEDIA_FILE = re.compile(r"\.(?:mp[34]|m4[av]|mov|avi|mkv|webm|wav|flac|ogg|ply|glb)(?=['\]]*$)")
+_EMPTY = ("", "[]", "none", "nan", "no", "false")
 # Inside a sentence, a mark is more likely to be HTML that the question asks about.
 _MEDIA_MARK = re.compile(r"(?m)(?:^|(?<=[.?!>])) ?<(?:video|audio|speech)>|<img>[^<]+</img>")
 
@@ -53,19 +49,16 @@ class Form:
 
     def __init__(self, columns: ColumnsConfig, attachments: Attachments) -> None:
         self.attachments = attachments
-        self._chosen = {role: name for role, name in vars(columns).items() if name is not None}
-        self._names = COLUMNS | {
-            role: name if isinstance(name, tuple) else (name,)
-            for role, name in self._chosen.items()
-        }
+        chosen = ((role, name) for role, name in vars(columns).items() if name is not None)
+        self._chosen = {role: (name,) if isinstance(name, str) else name for role, name in chosen}
+        self._names = COLUMNS | self._chosen
         self._images_by_index: dict[str, tuple[ImageSource, ...]] = {}
 
     def is_header(self, names: Sequence[str]) -> bool:
         row = Row(dict.fromkeys(names))
         has_chat = row.find(("messages", "conversations")) and len(set(names) - {""}) > 1
-        return bool(
-            row.find(self._names["question"]) and (has_chat or row.find(self._names["answer"]))
-        )
+        has_gold = has_chat or row.find(self._names["answer"])
+        return bool(has_gold and row.find(self._names["question"]))
 
     def key(self, row: Row) -> str | None:
         return row.text(*self._names["id"]) or row.key
@@ -78,21 +71,19 @@ class Form:
         text, in_chat = self._question(row)
         for role in self._chosen.keys() - {"question", "answer"}:
             row.require(role, names := self._names[role])
-            row.remarks += [
-                f"The column `{name}` is missing" for name in names if not row.has(name)
-            ]
-        gold_column = row.require("answer", self._names["answer"])
-        gold = row.get(gold_column)
+            row.remarks += [f"The column `{n}` is missing" for n in names if not row.has(n)]
+        gold = row.get(gold_column := row.require("answer", self._names["answer"]))
         if (length := len(text) + len(str(gold))) > MAX_TEXT_LENGTH:
             raise too_long(length)
         text, options, gold = self.choices(row, without_instructions(text), gold)
         text = "\n".join(filter(None, [row.text(*self._names["context"]), text]))
         if not (images and "images" in self._chosen):
             images = self.attachments.read(in_chat) or images
-        draft = Draft(text, options, gold, images, self.rationale(row, gold_column) or None)
-        if medium := self._medium(row, draft, bool(images or image_of)):
+        rationale = self.rationale(row, gold_column) or None
+        draft = Draft(text, options, gold, images, rationale, image_of=image_of)
+        if medium := self._medium(row, draft):
             raise ValueError(f"it has a video, a sound or another medium ({medium}), {NOT_SHOWN}")
-        return replace(draft, image_of=image_of)
+        return draft
 
     def images(self, row: Row) -> tuple[ImageSource, ...]:
         cells = [row.take(name) for name in self._names["images"]]
@@ -127,15 +118,10 @@ class Form:
         if in_text and options in ((), in_text):
             return bare, _without_nan(in_text, gold), gold
         if not options and letter and re.fullmatch(r"[A-Ha-d]|\([A-Ha-h]\)", unwrap(str(gold))):
-            raise NeedsSetting(
-                f"the gold answer {shown(gold)} is a letter, but it has no options. "
-                "If a column holds them, name it with dataset.columns.options"
-            )
-        return (
-            text,
-            options if row.get(*self._names["options"]) else _without_nan(options, gold),
-            gold,
-        )
+            cause = f"the gold answer {shown(gold)} is a letter, but it has no options"
+            raise NeedsSetting(f"{cause}. Name their column with dataset.columns.options")
+        is_listed = row.get(*self._names["options"]) is not None
+        return text, options if is_listed else _without_nan(options, gold), gold
 
     def rationale(self, row: Row, gold_column: str) -> str:
         if "rationale" in self._chosen:
@@ -150,13 +136,12 @@ class Form:
     def _question(self, row: Row) -> tuple[str, list[object]]:
         # A chat comes first: a `question` beside it lacks the options and the images.
         column = row.require("question", self._names["question"])
-        for name in (column,) if "question" in self._chosen else (*CHAT_COLUMNS, column):
-            if (chat := as_chat(row.get(name))) is not None:
-                row.take(name)
-                return self._chat(row, chat)
-        return row.text(column), []
-
-    def _chat(self, row: Row, chat: list[object]) -> tuple[str, list[object]]:
+        names = (column,) if "question" in self._chosen else (*CHAT_COLUMNS, column)
+        chats = ((name, chat) for name in names if (chat := as_chat(row.get(name))) is not None)
+        name, chat = next(chats, (column, None))
+        if chat is None:
+            return row.text(column), []
+        row.take(name)
         has_gold = "answer" in self._chosen or row.find(self._names["answer"])
         text, images, reply, dropped = read_exchange(chat, wants_reply=not has_gold)
         dropped += ["system"] * bool(row.get("system", "system_prompt"))
@@ -167,15 +152,15 @@ class Form:
                 row.remarks.append("The assistant's whole reply, with no <answer>, is the gold")
         return text, images
 
-    def _medium(self, row: Row, draft: Draft, has_images: bool) -> str | None:
+    def _medium(self, row: Row, draft: Draft) -> str | None:
         """What shows that the question is about something that is neither text nor an image."""
+        has_images = draft.images or draft.image_of
         for name, cell in row.others().items():
             named = _MEDIA_COLUMN.fullmatch(plain_name(name))
-            if has_images:
-                is_medium = named and not named[1] and "images" not in self._chosen
-            elif not (is_medium := named) and (file := _MEDIA_FILE.search(str(cell)[-9:].lower())):
-                is_medium = file[0] not in repr(draft).lower()
-            if is_medium and str(cell).casefold() not in ("", "[]", "none", "nan", "no", "false"):
+            file = _MEDIA_FILE.search(str(cell)[-9:].lower()) if not has_images else None
+            is_medium = named or (file and file[0] not in repr(draft).lower())
+            is_source = has_images and named and (named[1] or "images" in self._chosen)
+            if is_medium and not is_source and str(cell).casefold() not in _EMPTY:
                 return f"the column `{name}`"
         return (mark := _MEDIA_MARK.search(draft.text)) and shown(mark[0].strip())
 
@@ -186,8 +171,7 @@ class Form:
         if (cell := row.get(*names)) is not None or "options" in self._chosen:
             return cell
         for candidates in OPTION_COLUMNS:
-            columns = list(takewhile(row.has, candidates))
-            if len(columns) > 1:
+            if len(columns := list(takewhile(row.has, candidates))) > 1:
                 return without_unused([row.get(name) for name in columns])
         return None
 
@@ -198,19 +182,15 @@ def too_long(length: int) -> ValueError:
 
 def _without_nan(options: tuple[str, ...], gold: object) -> tuple[str, ...]:
     """pandas prints an unused slot as `nan`. One that is the gold answer was meant."""
-    while len(options) > 2 and options[-1] == "nan":
-        if (letter_in(written := unwrap(str(gold))) or written) in (
-            LETTERS[len(options) - 1],
-            "nan",
-        ):
-            break
+    meant = letter_in(written := unwrap(str(gold))) or written
+    while options[2:][-1:] == ("nan",) and meant not in ("nan", LETTERS[len(options) - 1]):
         options = options[:-1]
     return options
 
 
 def _image_of(row: Row) -> str | None:
-    if not (row.has("index") and isinstance(cell := row.get("image"), str | int)):
-        return None
+    cell = row.get("image") if row.has("index") else None
     # By VLMEvalKit's rule a longer cell is base64. One with a dot or a slash is a path.
-    match = re.fullmatch(rf"\s*([\w-]{{1,{MAX_REFERENCE_LENGTH}}})\s*", str(cell))
-    return match[1] if match else None
+    pattern = rf"\s*[\w-]{{1,{MAX_REFERENCE_LENGTH}}}\s*"
+    is_index = isinstance(cell, str | int) and re.fullmatch(pattern, str(cell))
+    return str(cell).strip() if is_index else None

@@ -96,10 +96,8 @@ def _fit(image: Image.Image, max_pixels: int) -> Image.Image:
     shortest = math.ceil(max(image.size) / MAX_ASPECT_RATIO)
     canvas = (max(image.width, shortest), max(image.height, shortest))
     scale = min(1.0, math.sqrt(max_pixels / math.prod(canvas)))
-
-    def scaled(size: tuple[int, int]) -> tuple[int, int]:
-        return max(1, int(size[0] * scale)), max(1, int(size[1] * scale))
-
-    fitted = Image.new("RGB", scaled(canvas), "white")
-    fitted.paste(image.resize(scaled(image.size), Image.Resampling.BICUBIC))
+    sizes = canvas, image.size
+    outer, inner = ((max(1, int(w * scale)), max(1, int(h * scale))) for w, h in sizes)
+    fitted = Image.new("RGB", outer, "white")
+    fitted.paste(image.resize(inner, Image.Resampling.BICUBIC))
     return fitted

@@ -35,18 +35,16 @@ def files_in(folder: Path, pattern: str) -> list[Path]:
 def files_by_split(root: Path) -> dict[str, list[Path]]:
     files = [file for file in files_in(root, "*") if file.suffix.lower() in SUFFIXES]
     # Beside other data, a workbook is more likely to be its source or its notes than a split.
-    files = [file for file in files if file.suffix.lower() != ".xlsx"] or files
-    if not files:
+    if not (files := [file for file in files if file.suffix.lower() != ".xlsx"] or files):
         raise UserError(f"{root} holds no file of these kinds: {', '.join(SUFFIXES)}.")
     if all(file.name in SAVE_TO_DISK_FILES for file in files):
         raise UserError(f"{root} was written by save_to_disk. Export it with to_parquet.")
     paths = [file.relative_to(root) for file in files]
-    names_under, folders_with = defaultdict(set), defaultdict(set)
+    names_under, folders_with, splits = defaultdict(set), defaultdict(set), defaultdict(list)
     for path in paths:
         folders_with[_name(path)].add(path.parent)
         for folder in path.parents:
             names_under[folder].add(standard_split(_name(path)))
-    splits = defaultdict(list)
     for path in paths:
         is_repeated = len(folders_with[_name(path)]) > 1
         splits[_split_of(path, names_under, is_repeated)].append(root / path)

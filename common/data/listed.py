@@ -39,11 +39,9 @@ def split_options(text: str) -> dict[str, str]:
 
 def cut_options(text: str, within_lines: bool = False) -> tuple[str, tuple[str, ...]]:
     """The question without its last list of options, and those options."""
-    marks = _last_list(list(_AT_LINE_START.finditer(text)))
-    if not marks:
+    if not (marks := _last_list(list(_AT_LINE_START.finditer(text)))):
         return _cut_from_line(text) if within_lines else (text, ())
-    options = _texts_after(marks, text)
-    after = ""
+    options, after = _texts_after(marks, text), ""
     if not any("\n" in option for option in options[:-1]):
         options[-1], _, after = options[-1].partition("\n")
     texts = (option.strip() or mark[1] for mark, option in zip(marks, options, strict=True))
@@ -55,7 +53,7 @@ def _cut_from_line(text: str) -> tuple[str, tuple[str, ...]]:
     starts = [mark.start() for mark in _AFTER_SPACE.finditer(text) if mark[1] == "A"]
     for start in reversed(starts[-5:]):
         listed, _, after = text[start:].partition("\n")
-        while (options := split_options(listed)) and _goes_on(max(options), after):
+        while (options := split_options(listed)) and _goes_on(chr(ord(max(options)) + 1), after):
             line, _, after = after.partition("\n")
             listed += f"\n{line}"
         if len(options) > 1 and LETTERS.startswith("".join(options)):
@@ -64,8 +62,7 @@ def _cut_from_line(text: str) -> tuple[str, tuple[str, ...]]:
 
 
 def _goes_on(letter: str, lines: str) -> bool:
-    mark, following = _AT_LINE_START.match(lines), chr(ord(letter) + 1)
-    return (mark is not None and mark[1] == following) or f", {following}: " in lines
+    return f", {letter}: " in lines or bool((m := _AT_LINE_START.match(lines)) and m[1] == letter)
 
 
 def _last_list(marks: list[re.Match[str]]) -> list[re.Match[str]]:

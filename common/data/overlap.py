@@ -3,6 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 from common.data.images import IMAGE_ERRORS, load_image
 from common.data.question import Question
@@ -18,14 +19,11 @@ def find_overlap(
     for question in train:
         by_words[_words(question)].append(question)
     # Many questions share words such as "Find x", and only those have their images decoded.
-    by_pictures: dict[tuple[str, ...], dict[bytes | None, Question]] = {}
+    by_pictures = cache(lambda words: {_pictures(one): one for one in reversed(by_words[words])})
     for other in others:
-        if (words := _words(other)) not in by_words:
-            continue
-        if words not in by_pictures:
-            by_pictures[words] = {_pictures(alike): alike for alike in reversed(by_words[words])}
-        if (pictures := _pictures(other)) is not None and pictures in by_pictures[words]:
-            yield other, by_pictures[words][pictures]
+        pictures = (words := _words(other)) in by_words and _pictures(other)
+        if pictures and (repeated := by_pictures(words).get(pictures)):
+            yield other, repeated
 
 
 def _words(question: Question) -> tuple[str, ...]:
@@ -35,10 +33,8 @@ def _words(question: Question) -> tuple[str, ...]:
 
 
 def _pictures(question: Question) -> bytes | None:
-    digest = hashlib.sha256()
     try:
-        for source in question.images:
-            digest.update(load_image(source, COMPARED_PIXELS).tobytes())
+        pixels = (load_image(source, COMPARED_PIXELS).tobytes() for source in question.images)
+        return hashlib.sha256(b"".join(pixels)).digest()
     except IMAGE_ERRORS:
         return None
-    return digest.digest()

@@ -47,6 +47,5 @@ def arrow_records(batches: Iterable[Any], name: object) -> Iterator[Record]:
 
 
 def as_record(place: str, row: object, key: str | None = None) -> Record:
-    if isinstance(row, dict):
-        return Record(place, row, key=key)
-    return Record(place, fault="the row is not a JSON object", key=key)
+    fields, fault = (row, None) if isinstance(row, dict) else ({}, "the row is not a JSON object")
+    return Record(place, fields, fault, key)

@@ -61,27 +61,22 @@ class Row:
         return self.get(*names)
 
     def text(self, *names: str) -> str:
-        cell = self.get(*names)
-        if isinstance(cell, dict | list | bytes):
+        if isinstance(cell := self.get(*names), dict | list | bytes):
             raise ValueError(f"`{self.find(names)}` must be text, not a {type(cell).__name__}")
         return "" if cell is None else str(cell).strip()
 
     def require(self, role: str, names: Iterable[str]) -> str:
-        names = tuple(names)
-        if (name := self.find(names)) is None:
-            raise NeedsSetting(
-                f"it has no `{names[0]}`, only {', '.join(self.fields)[:300] or 'nothing'}. "
-                f"Name the column with dataset.columns.{role}"
-            )
+        if (name := self.find(names := tuple(names))) is None:
+            cause = f"it has no `{names[0]}`, only {', '.join(self.fields)[:300] or 'nothing'}"
+            raise NeedsSetting(f"{cause}. Name the column with dataset.columns.{role}")
         return name
 
     def others(self) -> dict[str, Any]:
         return {name: cell for name, cell in self.fields.items() if name not in self._taken}
 
     def _look_up(self, name: str) -> tuple[bool, Any]:
-        if name in self.fields:
-            return True, self.fields[name]
-        if (written := self._names.get(plain_name(name))) is not None:
+        written = name if name in self.fields else self._names.get(plain_name(name))
+        if written is not None:
             return True, self.fields[written]
         outer, dot, inner = name.partition(".")
         if dot and isinstance(cell := self._look_up(outer)[1], dict):
@@ -103,5 +98,4 @@ def is_blank(cell: object) -> bool:
 
 def shown(value: object) -> str:
     """For a message, which a huge cell must not flood."""
-    text = repr(value)
-    return text if len(text) <= 80 else f"{text[:77]}..."
+    return text if len(text := repr(value)) <= 80 else f"{text[:77]}..."

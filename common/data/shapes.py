@@ -23,8 +23,7 @@ def shapes_question(
     patterns: ShapesPatterns = DatasetConfig.patterns,
 ) -> Question:
     rng = Random(derive_seed("shapes", split, number))
-    kind_name = rng.choice(kinds)
-    kind = KINDS[kind_name]
+    kind = KINDS[kind_name := rng.choice(kinds)]
     options = rng.sample(kind.answers, len(kind.answers)) if shuffle_options else kind.answers
     # The letters take turns, so that even a short warm start sees each equally often.
     gold = number % len(options)
@@ -50,10 +49,8 @@ def shapes_question(
 
 def read_shapes(config: DatasetConfig, split: str) -> list[Question]:
     size = config.size if split == "train" else HELD_OUT_SIZE
-    return [
-        shapes_question(split, number, config.kinds, config.shuffle_options, config.patterns)
-        for number in range(size)
-    ]
+    asked = config.kinds, config.shuffle_options, config.patterns
+    return [shapes_question(split, number, *asked) for number in range(size)]
 
 
 def _split_of(scene: Scene) -> str:

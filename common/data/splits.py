@@ -30,10 +30,9 @@ class Part:
 
     @classmethod
     def open(cls, name: str, path: Path | None, config: DatasetConfig) -> "Part":
-        if name != "shapes":
-            return cls(name, config, open_source(name, path, config))
         splits = {split: partial(_shapes, config, split) for split in get_args(ShapesSplit)}
-        return cls(name, config, Source(name, splits))
+        source = Source(name, splits) if name == "shapes" else open_source(name, path, config)
+        return cls(name, config, source)
 
     @property
     def test_split(self) -> str:
@@ -42,21 +41,18 @@ class Part:
     def main_split(self, trains: bool) -> str | None:
         """None stands for all the rows of a file."""
         where, splits, chosen = self.source.where, self.source.splits, self.config.split
-        if not splits:
-            # A benchmark's one file is whichever split the user chose it for.
-            is_train = trains and standard_split(chosen or "") == "train"
-            is_whole = self.name != "file" or chosen is None or is_train
-            return None if is_whole else self._require(str(chosen))
+        # A benchmark's one file is whichever split the user chose it for.
+        is_train = trains and standard_split(chosen or "") == "train"
+        if not splits and (self.name != "file" or chosen is None or is_train):
+            return None
         if chosen is not None:
             return self._require(chosen)
         wanted = "train" if trains else self.test_split
         if self.name == "file" and len(splits) > 1:
             split = self.find(wanted) or self._instead_of(wanted)
             if self.source.whole or not self.find(wanted):
-                self.notes.append(
-                    f"{where} has the splits {self._listed()}. Reading {split or 'them all'}; "
-                    "dataset.split chooses."
-                )
+                choice = f"Reading {split or 'them all'}; dataset.split chooses."
+                self.notes.append(f"{where} has the splits {self._listed()}. {choice}")
             return split
         if self.find(wanted) or self.config.name == "scs_mix":
             return self._require(wanted)
@@ -85,20 +81,17 @@ class Part:
     def validation(
         self, main_split: str | None, main_rows: list[Entry]
     ) -> tuple[list[Entry], ValidationKind]:
-        if (own := self._own_validation(main_split)) is not None:
-            return own, "validation"
-        return _held_out(main_rows), "held_out"
+        own = self._own_validation(main_split)
+        return (_held_out(main_rows), "held_out") if own is None else (own, "validation")
 
     def _own_validation(self, main_split: str | None) -> list[Entry] | None:
-        if self.config.validation_path is not None:
-            path = Path(self.config.validation_path).expanduser()
-            source = open_source(self.name, path, self.config)
-            self.notes += find_oddities(self.name, source, str(path), source.whole or [])
+        if (second := self.config.validation_path) is not None:
+            source = open_source("file", Path(second).expanduser(), self.config)
+            self.notes += find_oddities("file", source, source.where, source.whole or [])
             return [entry.under("validation/") for entry in source.whole or []]
         wanted = self.config.validation_split
-        if wanted is None:
-            return None
-        if wanted.casefold() == "validation" and not (main_split and self.find(wanted)):
+        is_optional = wanted and wanted.casefold() == "validation"
+        if wanted is None or (is_optional and not (main_split and self.find(wanted))):
             return None
         split = self._require(wanted, "dataset.validation_split")
         return None if split == main_split else self.read(split, beside_main=True)
@@ -112,16 +105,10 @@ class Part:
     def read(self, split: str | None, beside_main: bool = False) -> list[Entry]:
         self.splits_read.add(split)
         entries = self.source.whole or [] if split is None else self.source.splits[split]()
-        if self.name == "shapes":
-            return entries
-        if self.name == "file":
-            # The user's own ids stay as they are, as far as they can be unique.
-            prefix = f"{split}/" if beside_main else ""
-        else:
-            prefix = f"{self.name}/{split or Path(self.source.where).stem}/"
-        self.notes += find_oddities(
-            self.name, self.source, split, entries, self.config.image_folder
-        )
+        # The user's own ids stay as they are, as far as they can be unique.
+        own = {"shapes": "", "file": f"{split}/" if beside_main else ""}
+        prefix = own.get(self.name, f"{self.name}/{split or Path(self.source.where).stem}/")
+        self.notes += find_oddities(self.name, self.source, split, entries)
         return [entry.under(prefix) for entry in entries]
 
     def find(self, split: str) -> str | None:
@@ -134,14 +121,12 @@ class Part:
         return next(iter(found), None)
 
     def _require(self, split: str, key: str = "dataset.split") -> str:
-        if (found := self.find(split)) is None:
-            if not self.source.splits:
-                raise UserError(f"{self.source.where} has no splits. Leave out {key}={split}.")
-            raise UserError(
-                f"{self.source.where} has no split {split}, only {self._listed()}. "
-                f"Choose with {key}, or give the path of one file."
-            )
-        return found
+        if (found := self.find(split)) is not None:
+            return found
+        if not self.source.splits:
+            raise UserError(f"{self.source.where} has no splits. Leave out {key}={split}.")
+        cause = f"{self.source.where} has no split {split}, only {self._listed()}"
+        raise UserError(f"{cause}. Choose with {key}, or give the path of one file.")
 
     def _listed(self) -> str:
         names = list(self.source.splits)

@@ -27,15 +27,14 @@ class Exchange(NamedTuple):
     text: str
     images: list[object]
     reply: str | None
-    dropped: list[str]
-    """The roles of the chat's other turns."""
+    dropped_roles: list[str]
 
 
 def as_chat(cell: object) -> list[Any] | None:
     """The messages of a cell that holds a chat, as a list or as JSON text."""
-    if isinstance(cell, str) and re.match(r"\s*\[\s*\{\s*[\"'](role|content|from)", cell):
-        if (cell := parse_list(cell)) is None:
-            raise ValueError("its chat is not JSON, nor a list as Python prints one")
+    is_printed = isinstance(cell, str) and re.match(r"\s*\[\s*\{\s*[\"'](role|content|from)", cell)
+    if is_printed and (cell := parse_list(str(cell))) is None:
+        raise ValueError("its chat is not JSON, nor a list as Python prints one")
     return cell if isinstance(cell, list) else None
 
 
@@ -63,10 +62,10 @@ def read_exchange(messages: list[Any], wants_reply: bool = False) -> Exchange:
 
 
 def _read_turn(turn: dict[str, Any]) -> tuple[str, list[object]]:
-    content = turn.get("content", turn.get("value"))
+    content: Any = turn.get("content", turn.get("value"))
     content = str(content) if isinstance(content, int | float) else content
     texts: list[str | None] = []
-    images: list[object] = list(turn.get("images") or [])
+    images: list[object] = list(own) if isinstance(own := turn.get("images"), list) else []
     for part in content if isinstance(content, list) else [content]:
         kind = part.get("type") if isinstance(part, dict) else None
         if kind in ("image", "image_url"):
@@ -95,9 +94,7 @@ def settle_marks(texts: list[str], images: int) -> list[str]:
     if marks and _BARE_MARK not in "".join([inner := _without_outer_marks(question), *options]):
         return [inner, *options]
     numbers = count(1)
-    question, *options = (
-        re.sub(_BARE_MARK, lambda _: f"<image {next(numbers)}>", t) for t in texts
-    )
+    question, *options = (re.sub("<image>", lambda _: f"<image {next(numbers)}>", t) for t in texts)
     if images == 1 and "<image" in question:
         lines = [(line, _LOOSE_MARKS.sub("", line)) for line in question.split("\n")]
         question = "\n".join(kept for line, kept in lines if kept or not line)

@@ -1,6 +1,6 @@
 """Where the questions come from."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
@@ -107,8 +107,18 @@ def dataset_problems(dataset: DatasetConfig) -> Iterator[str]:
         yield from _path_problems(dataset)
 
 
-def unread_settings(dataset: DatasetConfig, trains: bool, validates: bool) -> Iterator[str]:
-    """Warnings and not refusals, since one command line may serve training and evaluation."""
+def dataset_notes(
+    dataset: DatasetConfig, trains: bool, validates: bool, images: Iterable[object]
+) -> Iterator[str]:
+    """Settings that are not read, or that let training see what will judge it.
+
+    They are not refused, since one command line may serve both training and evaluation.
+    """
+    if trains and dataset.name == "benchmarks" and dataset.split is None:
+        yield (
+            "dataset=benchmarks is six test sets, and a model that is trained on them cannot be "
+            "judged by them. To evaluate, add task=eval."
+        )
     second, split = dataset.validation_path, dataset.validation_split
     has_own_split = dataset.name == "file" and split not in (None, "validation")
     if trains:
@@ -124,8 +134,10 @@ def unread_settings(dataset: DatasetConfig, trains: bool, validates: bool) -> It
         yield "dataset.validation_path is dataset.path, so validation asks the training rows."
     if dataset.name in MIXES and dataset.path and all(dataset.paths.values()):
         yield "dataset.path is not read, since every part has its own in dataset.paths."
-    if dataset.name == "shapes" and dataset.image_folder:
-        yield "dataset.image_folder is not read, since dataset=shapes draws its own pictures."
+    if dataset.image_folder:
+        folder = Path(dataset.image_folder).expanduser().absolute()
+        if not any(isinstance(image, Path) and image.is_relative_to(folder) for image in images):
+            yield "dataset.image_folder is not used, since no image is given by a relative path."
     splits = (dataset.split or ("train" if trains else "test"), split if validates else None)
     if dataset.name == "shapes" and dataset.size != DatasetConfig.size and "train" not in splits:
         yield "dataset.size counts only the split train. dataset.limit counts any split."
