@@ -47,7 +47,7 @@ def read_exchange(messages: list[Any], wants_reply: bool = False) -> Exchange:
     """Only the first question is sure to stand alone. A gold outside the chat may be another's."""
     if not all(isinstance(message, dict) for message in messages):
         raise ValueError("its chat must be a list of objects with `role` and `content`")
-    written = (str(turn.get("role") or turn.get("from")).casefold() for turn in messages)
+    written = (str(turn.get("role") or turn.get("from")).strip().casefold() for turn in messages)
     roles = [_ROLES.get(role, role) for role in written]
     asked = [number for number, role in enumerate(roles) if role == "user"]
     last = (asked[1] if len(asked) > 1 else len(roles)) - 1

@@ -171,3 +171,8 @@ def test_naming_the_images_says_that_a_video_is_only_their_source(read_rows):
     row = PLAIN | {"video": "clip.mp4", "image": "red.png"}
     assert not read_rows(row).questions
     assert essence(read_rows(row, columns=ColumnsConfig(images="image"))) == EXPECTED
+
+
+def test_a_role_may_be_typed_loosely(read_rows):
+    chat = llava((" Human ", ASKED), ("GPT", "A"))
+    assert essence(read_rows({"conversations": chat, "image": "red.png"})) == EXPECTED
