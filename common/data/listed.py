@@ -7,7 +7,9 @@ from string import ascii_uppercase as LETTERS
 _MARK = r"\(?([A-Z])[.．:：)]"
 _AT_LINE_START = re.compile(rf"^[ \t]*+{_MARK}", re.MULTILINE)
 _AFTER_SEPARATOR = re.compile(rf"(?:^|[;；\n|])[ \t]*+{_MARK}")
-_AFTER_SPACE = re.compile(rf"(?<![^\s:]){_MARK}(?=\s*+\S)")
+# The first B of "A. Vitamin B. B. Iron" ends an option.
+_ENDS_OPTION = r"(?<=[a-z] )(?:A\. +B|(?P<same>[A-Z])\. +(?P=same))\. +(?![A-Z]\.)\S"
+_AFTER_SPACE = re.compile(rf"(?<![^\s:])(?={_MARK}(?!(?<=\.),)\s*+\S)(?!{_ENDS_OPTION})\(?..")
 _HEADING = re.compile(r"(?:^|(?<=\s))(?:answer )?(?:choices?|options?) ?[:：]\Z", re.IGNORECASE)
 # We-Math put a semicolon before every capital with a full stop, also the C of "∠ABC."
 _STRAY_SEMICOLON = re.compile(r";(?=[A-Z]\.\s*+;)")
@@ -27,7 +29,8 @@ def split_options(text: str) -> dict[str, str]:
         # Where letters are missing between two separators, a space may have served as one.
         end, limit = (following.start(), following[1]) if following else (len(text), "[")
         for guess in _AFTER_SPACE.finditer(text, mark.end(), end):
-            if ord(guess[1]) == ord(marks[-1][1]) + 1 and guess[1] < limit:
+            is_stop = guess[0][-1] == "." and mark[0][-1] in ":)"
+            if ord(guess[1]) == ord(marks[-1][1]) + 1 and guess[1] < limit and not is_stop:
                 marks.append(guess)
     texts = [option.strip("; \t\n") for option in _texts_after(marks, text)]
     # An option with no text is in the picture, under its letter.
@@ -36,11 +39,9 @@ def split_options(text: str) -> dict[str, str]:
 
 def cut_options(text: str, within_lines: bool = False) -> tuple[str, tuple[str, ...]]:
     """The question without its last list of options, and those options."""
-    marks = _last_list(list(_AT_LINE_START.finditer(text)))
-    if not marks:
+    if not (marks := _last_list(list(_AT_LINE_START.finditer(text)))):
         return _cut_from_line(text) if within_lines else (text, ())
-    options = _texts_after(marks, text)
-    after = ""
+    options, after = _texts_after(marks, text), ""
     if not any("\n" in option for option in options[:-1]):
         options[-1], _, after = options[-1].partition("\n")
     texts = (option.strip() or mark[1] for mark, option in zip(marks, options, strict=True))
@@ -52,7 +53,7 @@ def _cut_from_line(text: str) -> tuple[str, tuple[str, ...]]:
     starts = [mark.start() for mark in _AFTER_SPACE.finditer(text) if mark[1] == "A"]
     for start in reversed(starts[-5:]):
         listed, _, after = text[start:].partition("\n")
-        while (options := split_options(listed)) and _goes_on(max(options), after):
+        while (options := split_options(listed)) and _goes_on(chr(ord(max(options)) + 1), after):
             line, _, after = after.partition("\n")
             listed += f"\n{line}"
         if len(options) > 1 and LETTERS.startswith("".join(options)):
@@ -61,8 +62,7 @@ def _cut_from_line(text: str) -> tuple[str, tuple[str, ...]]:
 
 
 def _goes_on(letter: str, lines: str) -> bool:
-    mark = _AT_LINE_START.match(lines)
-    return mark is not None and ord(mark[1]) == ord(letter) + 1
+    return f", {letter}: " in lines or bool((m := _AT_LINE_START.match(lines)) and m[1] == letter)
 
 
 def _last_list(marks: list[re.Match[str]]) -> list[re.Match[str]]:
