@@ -59,7 +59,9 @@ def say(text: str) -> None:
 def say_from_any_worker(text: str) -> None:
     """For what the main worker cannot know."""
     # Responses and data may hold escape sequences, which a terminal would obey.
-    tqdm.write("".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text))
+    shown = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+    encoding = sys.stdout.encoding or "utf-8"
+    tqdm.write(shown.encode(encoding, "backslashreplace").decode(encoding))
     sys.stdout.flush()
 
 

@@ -9,6 +9,7 @@ from common.data.datasets import Dataset
 from common.data.question import Skipped
 from common.errors import UserError
 from common.models.codec import UnreadableImage
+from common.tracking.screened import LEFT_OUT
 
 
 @contextmanager
@@ -26,7 +27,7 @@ def offering_to_leave_out(left_out: Collection[str]) -> Iterator[None]:
 def list_as_skipped(dataset: Dataset, left_out: Collection[str]) -> Dataset:
     """They keep their places among the questions too, since a run's order follows from those."""
     rows = [
-        Skipped(question.id, "dataset.leave_out names it", question.place, question.source, False)
+        Skipped(question.id, LEFT_OUT, question.place, question.source, False)
         for question in dataset.questions
         if question.id in left_out
     ]

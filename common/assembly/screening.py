@@ -22,7 +22,7 @@ from common.formats import read_versioned
 from common.models.codec import Codec, UnusableQuestion
 from common.parallel.world import ALONE, World
 from common.tracking.run_folder import RunFolder
-from common.tracking.screened import Tried, read_tried, write_tried
+from common.tracking.screened import Tried, read_tried, skipped_before, write_tried
 
 SKIPS_SHOWN = 5
 
@@ -34,7 +34,7 @@ def screen(
     left_out = set(config.dataset.leave_out)
     check_left_out(dataset, left_out)
     key = world.on_main(lambda: _key_of_prompts(config, RunFolder(folder)))
-    tried = world.on_main(lambda: read_tried(folder, key) if key else {})
+    tried = world.on_main(lambda: _tried_before(RunFolder(folder), key, dataset.questions))
     if new := [q for q in dataset.questions if q.id not in tried and q.id not in left_out]:
         tried |= _try(new, codec, world)
         if key:
@@ -64,6 +64,13 @@ def _key_of_prompts(config: Config, folder: RunFolder) -> str | None:
     inputs, model = read_versioned(folder.inputs_file), config.model
     settings = inputs, model.name, model.max_pixels, config.prompt
     return hashlib.sha256(ascii(settings).encode()).hexdigest()
+
+
+def _tried_before(folder: RunFolder, key: str | None, questions: Sequence[Question]) -> Tried:
+    if tried := read_tried(folder.path, key) if key else {}:
+        return tried
+    # The first release kept only this, and a question that became usable would change the order.
+    return {**skipped_before(folder.path, questions, by_trying=True)} if folder.has_results else {}
 
 
 def _try(questions: Sequence[Question], codec: Codec, world: World) -> Tried:

@@ -7,6 +7,7 @@ from functools import partial
 from common.assembly.fetching import load_on_workers
 from common.assembly.leaving_out import offering_to_leave_out
 from common.config.schema import Config
+from common.evaluation.leakage import find_leaks
 from common.evaluation.study import Study
 from common.files import needing_room
 from common.parallel.workers import as_worker
@@ -32,8 +33,10 @@ def _study_in(world: World, study: Study, config: Config) -> None:
     with ExitStack() as held:
         dataset = load_on_workers(config, world)
         folder = world.on_main(lambda: held.enter_context(open_run_folder(config)))
-        world.on_main(lambda: hold_to_questions(folder, config, dataset.questions))
+        faults = world.on_main(partial(hold_to_questions, folder, config, dataset.questions))
+        dataset = dataset.without(faults)
         if world.is_main:
+            dataset.notes.extend(find_leaks(dataset.questions, config.dataset, config.model.name))
             held.enter_context(mirrored(config, folder))
         # It imports torch, which takes seconds, so it comes after what can be refused without.
         from common.assembly.study_runner import conduct

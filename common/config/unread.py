@@ -107,8 +107,7 @@ def _inert_in_training(config: Config) -> Iterator[tuple[Sequence[str], str]]:
     if train.steps is not None:
         yield ("train.epochs",), "train.steps is set too"
     if not train.eval_every:
-        keys = "train.eval_questions", "dataset.validation_path", "dataset.validation_split"
-        yield keys, "train.eval_every is 0"
+        yield ("train.eval_questions",), "train.eval_every is 0"
     if not train.warm_start.steps:
         yield [f"train.warm_start.{name}" for name in _LESSONS], "train.warm_start.steps is 0"
     if not algorithm.kl.coef:

@@ -34,6 +34,9 @@ def files_in(folder: Path, pattern: str) -> list[Path]:
 
 def files_by_split(root: Path) -> dict[str, list[Path]]:
     files = [file for file in files_in(root, "*") if file.suffix.lower() in SUFFIXES]
+    # An output_dir may lie inside the data's folder, and its logs are no questions.
+    runs = {file.parent for file in files if file.name in ("environment.json", "sweep.json")}
+    files = [file for file in files if runs.isdisjoint(file.parents) or root in runs]
     # Beside other data, a workbook is more likely to be its source or its notes than a split.
     if not (files := [file for file in files if file.suffix.lower() != ".xlsx"] or files):
         raise UserError(f"{root} holds no file of these kinds: {', '.join(SUFFIXES)}.")

@@ -57,7 +57,8 @@ def train_in(world: World, config: Config) -> None:
     with ExitStack() as held:
         held.enter_context(needing_memory(config))
         folder = world.on_main(lambda: held.enter_context(open_run_folder(config)))
-        world.on_main(lambda: hold_to_questions(folder, config, dataset.questions))
+        faults = world.on_main(partial(hold_to_questions, folder, config, dataset.questions))
+        dataset = dataset.without(faults)
         if world.on_main(folder.summary_file.exists):
             world.on_main(lambda: _report(folder, ran=False))
             return

@@ -17,14 +17,41 @@ from common.errors import UserError
 from common.folders import by_step
 from common.formats import read_versioned, write_versioned
 from common.tracking.run_folder import RunFolder
-from common.tracking.screened import digests_of, read_pictures, survey_pictures, write_pictures
+from common.tracking.screened import (
+    FILE_NAME,
+    digests_of,
+    read_pictures,
+    skipped_before,
+    survey_pictures,
+    write_pictures,
+)
 
 SAMPLES_OF_A_FILE, SAMPLE_BYTES = 256, 4096
 MOST_IDS_SHOWN = 100
+_MISREAD = (
+    " If the data is as it was, an earlier release misread some of its rows. "
+    "A new run can start from this one's weights with model.name."
+)
 
 
-def hold_to_questions(folder: RunFolder, config: Config, questions: Sequence[Question]) -> None:
-    """As `hold_to_inputs`. It reads only the pictures that the folder does not know already."""
+def hold_to_questions(
+    folder: RunFolder, config: Config, questions: Sequence[Question]
+) -> list[str | None]:
+    """As `hold_to_inputs`. It reads only the pictures that the folder does not know already.
+
+    Returns a fault for each question whose row the run could not read when it began.
+    """
+    faults = skipped_before(folder.path, questions, by_trying=False) if folder.has_results else {}
+    _hold(folder, config, [question for question in questions if question.id not in faults])
+    if faults:
+        warn(
+            f"Rows that can be read now, and stay left out since {folder.path} began without "
+            f"them: {len(faults)}. A new output_dir takes them in."
+        )
+    return [faults.get(question.id) for question in questions]
+
+
+def _hold(folder: RunFolder, config: Config, questions: Sequence[Question]) -> None:
     known, left_out = read_pictures(folder.path), config.dataset.leave_out
     pictures = survey_pictures(questions, known, left_out)
     before, now = digests_of(known), digests_of(pictures)
@@ -67,6 +94,8 @@ def hold_to_inputs(folder: RunFolder, config: Config, questions: str) -> None:
         raise UserError(
             f"The {' and the '.join(refused)} have changed since the results in {folder.path} "
             "were made. Restore them, choose another output_dir, or delete this one."
+            + _MISREAD
+            * ("questions" in refused and not (folder.path / FILE_NAME).exists())
         )
     if binding and not folder.inputs_file.exists():
         warn(f"{folder.inputs_file} is gone, so the weights and the questions cannot be checked.")

@@ -4,6 +4,7 @@ It also keeps what a question was before its picture was damaged, and so lets th
 """
 
 import os
+import re
 from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -11,9 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from common.data.question import Question, digest_image
-from common.formats import DamagedFile, read_versioned, write_versioned
+from common.formats import DamagedFile, read_records, read_versioned, write_versioned
 
 FILE_NAME = "screened.json"
+LEFT_OUT = "dataset.leave_out names it"
+# The reasons that trying a question gives. Any other came from reading its row.
+_FROM_TRYING = re.compile(
+    r"image .* cannot be read: |its prompt has \d+ tok|its text (holds|is not)"
+)
 
 Pictures = dict[str, list[tuple[str, str]]]
 """By question, each picture's stamp and digest. A file that is written to gets another stamp."""
@@ -38,6 +44,18 @@ def read_tried(folder: Path, key: str) -> Tried:
 
 def write_tried(folder: Path, key: str, tried: Tried) -> None:
     _update(folder, {"tried_with": key, "tried": tried})
+
+
+def skipped_before(folder: Path, questions: Sequence[Question], by_trying: bool) -> dict[str, str]:
+    """The reasons in skipped.jsonl of these questions, which a later release may be able to use."""
+    file = folder / "skipped.jsonl"
+    reasons = {line["id"]: line["reason"] for line in read_records(file)} if file.exists() else {}
+    own = {q.id: reasons[q.id].removeprefix(f"{q.place}: ") for q in questions if q.id in reasons}
+    return {
+        key: reason
+        for key, reason in own.items()
+        if bool(_FROM_TRYING.search(reason)) == by_trying and not reason.endswith(LEFT_OUT)
+    }
 
 
 def survey_pictures(

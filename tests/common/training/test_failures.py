@@ -6,6 +6,7 @@ import shutil
 import signal
 import stat
 import threading
+from unittest import mock
 
 import pytest
 from hypothesis import given
@@ -323,3 +324,34 @@ def test_rollouts_are_scored_again_by_the_reward_that_trained_on_them(train, tmp
     assert len({line["terms"]["mine"] for line in rollouts}) > 2
     assert [line["custom/first"] for line in rollouts] == [r["completion_ids"][0] for r in rollouts]
     assert untimed(run)[1]["custom/loss"] == 4 != untimed(run)[1]["loss"]
+
+
+def test_what_a_run_began_without_stays_out_once_it_can_be_read(train, tmp_path, capsys):
+    """As when a later release reads more rows and pictures than the one that began the run."""
+    whole, load = (tmp_path / "q.csv").read_text(), codec.load_image
+
+    def refuse_one(source, max_pixels):
+        return load(tmp_path if source.stem == "q1" else source, max_pixels)
+
+    (tmp_path / "q.csv").write_text(whole.replace("Is it q0?", ""))
+    with mock.patch.object(codec, "load_image", refuse_one):
+        stopped(train, "dataset.max_skipped=1")
+    (tmp_path / "q.csv").write_text(whole)
+    (tmp_path / "run/screened.json").unlink()
+    stopped(train, "dataset.max_skipped=1", after=3)
+    run = train("dataset.max_skipped=1")
+    assert asked_in(run, 3) == asked_in(run, 4) == {"q2", "q3"}
+    assert "stay left out" in capsys.readouterr().out
+
+
+def test_an_evaluation_of_the_training_rows_is_warned_of(train, capsys):
+    model = f"model.name={train('train.steps=0') / 'final'}"
+    run_here("eval", "task=eval", *SETTINGS[:3], model, "rollout.max_new_tokens=1")
+    assert "4 of these 4 questions" in capsys.readouterr().out
+
+
+def test_a_run_inside_its_datas_folder_is_not_read_as_data(train, tmp_path):
+    (tmp_path / "v.csv").unlink()
+    settings = "dataset.path=.", "dataset.validation_path=null", "train.eval_every=0"
+    stopped(train, *settings)
+    assert len(untimed(train(*settings))) == 4
