@@ -61,3 +61,13 @@ def open_page(path, browser=None):
         # Events arrive only while Playwright is being called.
         page.title()
     assert not problems, problems
+
+
+def in_view(locator):
+    """Whether a click on its middle would reach it without scrolling."""
+    return locator.evaluate(
+        """(element) => {
+            const { x, y, width, height } = element.getBoundingClientRect();
+            return element.contains(document.elementFromPoint(x + width / 2, y + height / 2));
+        }"""
+    )

@@ -6,12 +6,14 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from common.reporting.own_files import BLANK_SEAL, seal
+
 
 def render_page(template_name: str, **context: object) -> str:
     """Fills a template that extends `base.html.jinja`."""
-    html = _ENVIRONMENT.get_template(template_name).render(context)
+    html = _ENVIRONMENT.get_template(template_name).render(context, blank_seal=BLANK_SEAL)
     # JSON can hold half of a surrogate pair, and a UTF-8 file cannot.
-    return html.encode(errors="replace").decode()
+    return seal(html.encode(errors="replace")).decode()
 
 
 def data_uri(media_type: str, content: bytes) -> str:

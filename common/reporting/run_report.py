@@ -9,10 +9,12 @@ from typing import Any
 
 from common.config.load import read_config
 from common.errors import UserError
-from common.files import write_text
-from common.formats import read_records, read_versioned
+from common.formats import read_versioned
+from common.reporting.own_files import write_report
 from common.reporting.pages import render_page
 from common.reporting.run_curves import MOST_POINTS, draw_curves, series
+from common.reporting.run_logs import read_steps, step_zero
+from common.reporting.run_payment import REASONS, explain_reward, sentence_status, show_number
 from common.reporting.run_rollouts import choose_rollouts
 from common.statistics import share_interval
 
@@ -32,12 +34,8 @@ def write_run_report(folder: Path, output_dir: Path | None = None) -> Path:
     config = read_config(folder / "config.yaml")
     if config.task.name != "train":
         raise UserError(f"{folder} holds a run of task={config.task.name}. Give a training run.")
-    metrics_file, summary_file = folder / "metrics.jsonl", folder / "summary.json"
-    metrics = list(read_records(metrics_file)) if metrics_file.exists() else []
+    metrics, summary_file = read_steps(folder), folder / "summary.json"
     summary = read_versioned(summary_file) if summary_file.exists() else {}
-    before = {"step": 0} | {
-        f"eval/{n}": summary.get(f"{n}_before") for n in ("accuracy", "unfaithful")
-    }
     html = render_page(
         "run.html.jinja",
         name=folder.resolve().name,
@@ -46,16 +44,21 @@ def write_run_report(folder: Path, output_dir: Path | None = None) -> Path:
         is_finished=bool(summary),
         steps=len(metrics),
         headlines=[*_accuracies(summary), _progress(len(metrics), summary)],
-        charts=draw_curves([before, *metrics], config.reward.weights) if metrics else [],
+        charts=draw_curves([step_zero(summary), *metrics], config.reward.weights)
+        if metrics
+        else [],
         most_points=MOST_POINTS,
         phases=_phase_seconds(metrics),
         speeds=list(series(metrics, "tokens_per_second").values()),
         peaks=list(series(metrics, "memory/peak_gb").values()),
         rollouts=choose_rollouts(folder),
+        reasons=REASONS,
+        explain_reward=explain_reward,
+        sentence_status=sentence_status,
+        number=show_number,
     )
     page = (output_dir or folder) / "report.html"
-    page.parent.mkdir(parents=True, exist_ok=True)
-    write_text(page, html)
+    write_report({page: html.encode()}, folder)
     return page
 
 

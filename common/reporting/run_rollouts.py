@@ -1,13 +1,15 @@
 """The few rollouts that a run's page shows, however long the run."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby, islice
 from pathlib import Path
 from typing import Any, TypeVar
 
-from common.formats import read_records
 from common.reporting.pages import data_uri
+from common.reporting.run_logs import read_rollouts, rollout_files
+from common.reporting.run_payment import was_right
 from common.tracking.thumbnails import ILLUSTRATED_QUESTIONS
 
 MOST_STEPS = 10
@@ -22,6 +24,8 @@ class Piece:
     text: str
     pattern: str | None = None
     starts_sentence: bool = False
+    sentence: Mapping[str, Any] | None = None
+    """The record of the sentence that this is a part of."""
 
 
 @dataclass(frozen=True)
@@ -30,10 +34,12 @@ class ShownResponse:
     kept: list[Piece]
     rest: list[Piece]
     """What follows SCS's cut. Without SCS, all is kept."""
+    line: int = 1
+    """In its step's file. A link names this, so it outlasts a change in what the page selects."""
 
     @property
     def is_right(self) -> bool:
-        return _is_right(self.rollout)
+        return was_right(self.rollout)
 
 
 @dataclass(frozen=True)
@@ -46,8 +52,9 @@ class ShownGroup:
 
 
 def choose_rollouts(run: Path) -> dict[int, list[ShownGroup]]:
-    files = {int(f.stem.removeprefix("step_")): f for f in run.glob("rollouts/step_*.jsonl")}
-    return {step: list(_groups(files[step], run)) for step in spread(sorted(files), MOST_STEPS)}
+    files = rollout_files(run)
+    chosen = {step: list(_groups(files[step], run)) for step in spread(sorted(files), MOST_STEPS)}
+    return {step: groups for step, groups in chosen.items() if groups}
 
 
 def spread(items: Sequence[Item], most: int) -> list[Item]:
@@ -58,20 +65,21 @@ def spread(items: Sequence[Item], most: int) -> list[Item]:
 
 
 def _groups(file: Path, run: Path) -> Iterator[ShownGroup]:
-    by_question = groupby(read_records(file), key=lambda rollout: rollout["question_id"])
+    numbered = enumerate(read_rollouts(file), start=1)
+    by_question = groupby(numbered, key=lambda pair: pair[1]["question_id"])
     for _, group in islice(by_question, ILLUSTRATED_QUESTIONS):
-        ranked = sorted(group, key=lambda rollout: rollout["reward"], reverse=True)
+        ranked = sorted(group, key=lambda pair: _rank(pair[1]["reward"]))
         yield ShownGroup(
-            [_thumbnail(run, name) for name in ranked[0].get("images", ())],
-            [annotate(rollout) for rollout in spread(ranked, MOST_RESPONSES)],
+            [_thumbnail(run, name) for name in ranked[0][1].get("images", ())],
+            [replace(annotate(one), line=line) for line, one in spread(ranked, MOST_RESPONSES)],
             sampled=len(ranked),
-            right=sum(map(_is_right, ranked)),
+            right=sum(was_right(rollout) for _, rollout in ranked),
         )
 
 
-def _is_right(rollout: Rollout) -> bool:
-    # The term knows that an open question's answer can be written in several ways.
-    return bool(rollout["terms"].get("accuracy", rollout["answer"] == rollout["gold"]))
+def _rank(reward: float | None) -> float:
+    """A reward that was not finite is stored as null."""
+    return math.inf if reward is None else -reward
 
 
 def _thumbnail(run: Path, name: str) -> str | None:
@@ -87,14 +95,15 @@ def annotate(rollout: Rollout) -> ShownResponse:
     for piece in _sentence_pieces(rollout["response"], rollout.get("sentences", ())):
         at = max(cut - position, 0)
         if before := piece.text[:at]:
-            kept.append(Piece(before, piece.pattern, piece.starts_sentence))
+            kept.append(replace(piece, text=before))
         if after := piece.text[at:]:
-            rest.append(Piece(after, piece.pattern, piece.starts_sentence and not before))
+            starts_sentence = piece.starts_sentence and not before
+            rest.append(replace(piece, text=after, starts_sentence=starts_sentence))
         position += len(piece.text)
     return ShownResponse(rollout, kept, rest)
 
 
-def _sentence_pieces(text: str, sentences: Sequence[Mapping[str, str]]) -> Iterator[Piece]:
+def _sentence_pieces(text: str, sentences: Sequence[Mapping[str, Any]]) -> Iterator[Piece]:
     """A sentence is logged with single spaces, so it is looked for without any."""
     places = [place for place, character in enumerate(text) if not character.isspace()]
     squeezed, searched, position = "".join(text.split()), 0, 0
@@ -104,6 +113,6 @@ def _sentence_pieces(text: str, sentences: Sequence[Mapping[str, str]]) -> Itera
             searched = found + len(wanted)
             start, end = places[found], places[searched - 1] + 1
             yield Piece(text[position:start])
-            yield Piece(text[start:end], sentence["pattern"], starts_sentence=True)
+            yield Piece(text[start:end], sentence["pattern"], True, sentence)
             position = end
     yield Piece(text[position:])

@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Sequence
 
-from common.reporting.sweep_notes import describe_baseline
+from common.reporting.sweep_notes import describe_table, why_no_interval
 from common.reporting.sweep_table import Metric, Row, Table
 from common.statistics import Estimate
 
@@ -46,7 +46,7 @@ def as_text(table: Table) -> str:
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     sides = "<" * len(table.sweep.keys) + ">>>>><"
     padded = ("  ".join(map("{:{}{}}".format, line, sides, widths)).rstrip() for line in lines)
-    return "\n".join([f"{table.metric.title}. {describe_baseline(table)}", *padded])
+    return "\n".join([f"{table.metric.title}. {describe_table(table)}", *padded])
 
 
 def as_csv(tables: Sequence[Table]) -> str:
@@ -94,7 +94,9 @@ def as_latex(table: Table, notes: Sequence[str]) -> str:
         maths = [re.sub(r"e([-+]\d+)", r"\\mathrm{e}{\1}", f"${n}$") if n else "" for n in numbers]
         return line([*map(_escape, row.setting), seeds, *maths, table.verdict(row)])
 
-    caption = f"{table.metric.title}, with 95% t intervals over seeds. {describe_baseline(table)}"
+    caption = f"{table.metric.title}, with 95% t intervals over seeds. {describe_table(table)}"
+    if any(why_no_interval(of) for row in table.rows for of in (row.mean, row.difference)):
+        caption += " An interval is empty where there is one seed, or where all seeds agree."
     lines = [
         r"% Needs \usepackage{booktabs,graphicx}.",
         *(f"% {' '.join(note.split())}" for note in notes),

@@ -2,9 +2,11 @@
 
 import json
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any, TypeGuard
 
 from pydantic import BaseModel, ValidationError
 
@@ -13,6 +15,7 @@ from common.config.load import read_config
 from common.config.schema import Config
 from common.errors import UserError
 from common.formats import DamagedFile, read_versioned
+from common.reporting.run_logs import read_steps, step_zero
 from common.reporting.sweep_seeds import other_differences
 from common.tracking.run_folder import is_free_to_change
 
@@ -27,8 +30,11 @@ class Job:
     setting: Setting
     seed: str
     figures: Mapping[str, float]
+    """The numbers in its summary, and the last value of each key of its metrics.jsonl."""
     problem: str | None
     """Why it has no figures."""
+    history: Mapping[str, Mapping[int, float]] = field(default_factory=dict)
+    """Each key of its metrics.jsonl, by step."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,10 @@ class Sweep:
     @property
     def metrics(self) -> list[str]:
         return list(dict.fromkeys(name for job in self.jobs for name in job.figures))
+
+    @property
+    def logged(self) -> list[str]:
+        return list(dict.fromkeys(key for job in self.jobs for key in job.history))
 
     def label(self, setting: Setting) -> str:
         return " ".join(map("=".join, zip(self.keys, setting, strict=True))) or "all runs"
@@ -85,7 +95,13 @@ def read_sweep(folder: Path) -> Sweep:
             sweep.notes.append(
                 f"{job.folder.name} is left out: it repeats {kept.folder.name}, seed and all."
             )
-    sweep.jobs[:] = first.values()
+    sweep.jobs.clear()
+    for job in first.values():
+        try:
+            job = _with_history(job, read_steps(job.folder))
+        except (DamagedFile, OSError) as error:
+            sweep.notes.append(f"The steps of {job.folder.name} are left out: {error}")
+        sweep.jobs.append(job)
     for setting in sweep.settings:
         folders = [job.folder for job in sweep.jobs if job.setting == setting and not job.problem]
         if names := other_differences(folders):
@@ -140,7 +156,7 @@ def _found(folder: Path) -> Sweep:
         except DamagedFile:
             notes.append(f"{path.parent.name} is left out: its config.yaml cannot be read.")
             continue
-        if config.task.name in ("train", "eval"):
+        if config.task.name in ("train", "eval") and _holds_its_run(path.parent, config):
             configs[path.parent] = config
     columns: dict[str, list[str]] = {}
     unnamed = []
@@ -159,6 +175,12 @@ def _found(folder: Path) -> Sweep:
     ]
     jobs.sort(key=lambda job: [in_order(value) for value in job.setting])
     return Sweep(folder.resolve().name, tuple(columns), jobs, notes=notes)
+
+
+def _holds_its_run(folder: Path, config: Config) -> bool:
+    """A copy of a config, kept in a folder of the user's, is no job that has yet to finish."""
+    has_run = any((folder / name).is_file() for name in ("environment.json", "summary.json"))
+    return has_run or Path(config.output_dir).name == folder.name
 
 
 def _varying(configs: list[Config]) -> Iterator[tuple[str, list[str]]]:
@@ -196,5 +218,21 @@ def _figures(record: Mapping[str, object], prefix: str = "") -> Iterator[tuple[s
     for name, value in record.items():
         if isinstance(value, Mapping):
             yield from _figures(value, f"{prefix}{name}.")
-        elif isinstance(value, int | float) and (number := as_number(str(value))) is not None:
-            yield prefix + name, number
+        elif _is_figure(value):
+            yield prefix + name, float(value)
+
+
+def _with_history(job: Job, steps: Sequence[Mapping[str, Any]]) -> Job:
+    history: dict[str, dict[int, float]] = {}
+    for line in [step_zero(job.figures), *steps] if steps else []:
+        for key, value in line.items():
+            of_key = history.setdefault(key, {})
+            if _is_figure(value):
+                of_key[line["step"]] = value
+    # An unfinished job's last step is not the others', and a loss that ended as NaN has no value.
+    last = {} if job.problem else {key: value for line in steps for key, value in line.items()}
+    return replace(job, figures={**dict(_figures(last)), **job.figures}, history=history)
+
+
+def _is_figure(value: Any) -> TypeGuard[float]:
+    return type(value) in (int, float) and abs(value) <= sys.float_info.max

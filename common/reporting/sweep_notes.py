@@ -2,11 +2,30 @@
 
 from collections.abc import Iterator
 
-from common.reporting.sweep_table import Row, Table
-from common.statistics import ALPHA
+from common.reporting.sweep_jobs import Sweep
+from common.reporting.sweep_table import Row, Table, list_metrics
+from common.statistics import ALPHA, Estimate
 
 ENOUGH_SEEDS = 5
 MOST_NAMED = 6
+
+
+def describe_table(table: Table) -> str:
+    sentences = [describe_baseline(table)]
+    if table.metric.name in table.sweep.logged:
+        sentences.append("A job's value is that of the last step that logged it.")
+    for key, verb in ("validation_questions", "validated"), ("questions", "evaluated"):
+        if sizes := _sizes(table.sweep, key):
+            count = " to ".join(f"{size:,}" for size in sorted({min(sizes), max(sizes)}))
+            sentences.append(f"Each job was {verb} on {count} question{'s' * (max(sizes) > 1)}.")
+    return " ".join(sentences)
+
+
+def why_no_interval(estimate: Estimate | None) -> str:
+    """Empty where there is an interval, or nothing that could have one."""
+    if estimate is None or estimate.interval:
+        return ""
+    return "one seed" if estimate.count == 1 else "seeds agree"
 
 
 def describe_baseline(table: Table) -> str:
@@ -27,10 +46,10 @@ def cautions(table: Table) -> list[str]:
 
 def _gaps(table: Table) -> Iterator[str]:
     sweep = table.sweep
-    if sweep.metrics and table.metric.name not in sweep.metrics:
+    if sweep.metrics and table.metric.name not in (*sweep.metrics, *sweep.logged):
         yield (
             f"No job has a value for {table.metric.name}, which takes train.eval_every above 0 and "
-            f"validation questions. task.metric can be {', '.join(sweep.metrics)}."
+            f"validation questions. task.metric can be {list_metrics(sweep)}."
         )
     elif count := sum(len(row.missing) for row in table.rows):
         missing = [gap for row in table.rows for gap in _name_gaps(table, row)]
@@ -86,6 +105,15 @@ def _many_comparisons(table: Table) -> Iterator[str]:
 
 
 def _oddities(table: Table) -> Iterator[str]:
+    if agreed := [
+        table.sweep.label(row.setting)
+        for row in table.rows
+        if row.mean and row.mean.count > 1 and not row.mean.interval
+    ]:
+        yield (
+            f"No interval: every seed gave the same value for {_some(agreed)}, and an interval is "
+            "estimated from their spread. The uncertainty is unknown, not 0."
+        )
     if level := _with_verdict(table, "no spread"):
         yield (
             f"No spread: the difference is the same on every seed for {_some(level)}, so its "
@@ -100,9 +128,12 @@ def _oddities(table: Table) -> Iterator[str]:
             f"Equal to the baseline on every seed: {_some(equal)}. The key may have no effect "
             "here, or the metric may be at its floor or ceiling."
         )
-    sizes = {job.figures.get("validation_questions") for job in table.sweep.jobs} - {None, 0}
-    if len(sizes) > 1:
-        yield "The jobs were validated on different numbers of questions, so not on the same ones."
+    if any(len(_sizes(table.sweep, key)) > 1 for key in ("validation_questions", "questions")):
+        yield "The jobs were measured on different numbers of questions, so not on the same ones."
+
+
+def _sizes(sweep: Sweep, key: str) -> set[int]:
+    return {round(job.figures.get(key, 0)) for job in sweep.jobs} - {0}
 
 
 def _with_verdict(table: Table, verdict: str) -> list[str]:

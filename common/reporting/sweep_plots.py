@@ -1,9 +1,12 @@
 """The ablation plots of a sweep's table."""
 
+import math
+import textwrap
 from collections.abc import Sequence
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from common.plots import COLOURS, GREY, new_plot
 from common.reporting.sweep_jobs import Setting, as_number
@@ -16,16 +19,44 @@ BLUE, ORANGE, GREEN = COLOURS[:3]
 
 
 def draw_plots(table: Table) -> dict[str, Figure]:
-    """By their captions."""
+    """By their captions. A figure's label names its files."""
     plots = {}
     if any(row.mean for row in table.rows):
         axis = _numeric_key(table)
         caption = "Means with their 95% intervals. Each small dot is a seed."
         plots[caption] = _means(table) if axis is None else _curves(table, axis)
+        plots[caption].set_label(f"means_{table.metric.name}")
     if any(row.difference for row in table.rows):
         caption = "Paired differences. An interval that crosses 0 is not distinguishable."
         plots[caption] = _differences(table)
+        plots[caption].set_label(f"differences_{table.metric.name}")
     return plots
+
+
+def add_legend(
+    figure: Figure, lines: Sequence[Line2D], names: Sequence[str], keys: Sequence[str]
+) -> None:
+    """Above the axes. The figure grows by the legend's height, so that the axes keep theirs."""
+    columns = max(1, 76 // (max(map(len, names)) + 8))
+    title = textwrap.wrap(", ".join(keys), 2 * MOST_LETTERS)
+    rows = math.ceil(len(names) / columns) + len(title)
+    figure.set_figheight(figure.get_figheight() + 0.19 * rows)
+    figure.legend(
+        lines,
+        names,
+        title="\n".join(title),
+        loc="outside upper center",
+        ncols=columns,
+        frameon=False,
+        fontsize=9,
+        title_fontsize=9,
+    )
+
+
+def name_setting(setting: Setting) -> str:
+    name = "".join(letter if letter.isprintable() else " " for letter in ", ".join(setting))
+    half = MOST_LETTERS // 2
+    return (name or "all runs") if len(name) <= MOST_LETTERS else f"{name[:half]}…{name[-half:]}"
 
 
 def _numeric_key(table: Table) -> int | None:
@@ -63,11 +94,7 @@ def _curves(table: Table, axis: int) -> Figure:
     axes.set_xticks(range(len(ticks)), ticks)
     axes.set(xlabel=keys[axis], ylabel=table.metric.title, xlim=(-0.5, len(ticks) - 0.5))
     if len(curves) > 1:
-        title = ", ".join(_without(keys, axis))
-        names = [_name(curve) for curve in curves]
-        columns = max(1, 70 // (max(map(len, names)) + 8))
-        style = {"frameon": False, "fontsize": 9, "title_fontsize": 9}
-        figure.legend(lines, names, title=title, loc="outside upper center", ncols=columns, **style)
+        add_legend(figure, lines, [name_setting(curve) for curve in curves], _without(keys, axis))
     return figure
 
 
@@ -93,17 +120,18 @@ def _differences(table: Table) -> Figure:
 
 def _row_plot(table: Table, label: str) -> tuple[Figure, Axes]:
     figure, axes = new_plot(WIDTH, _height(table.rows))
-    axes.set_yticks(range(len(table.rows)), [_name(row.setting) for row in table.rows])
-    axes.set(xlabel=label, ylim=(len(table.rows) - 0.5, -0.5))
+    axes.set_yticks(range(len(table.rows)), [name_setting(row.setting) for row in table.rows])
+    keys = textwrap.fill(", ".join(table.sweep.keys), MOST_LETTERS) or "setting"
+    axes.set(xlabel=label, ylabel=keys, ylim=(len(table.rows) - 0.5, -0.5))
     axes.grid(False, axis="y")
     return figure, axes
 
 
 def _mark(axes: Axes, table: Table, place: int, estimate: Estimate | None, colour: str) -> None:
     if estimate is None:
-        why = "baseline" if table.verdict(table.rows[place]) == "baseline" else "missing"
-        from_left = axes.get_yaxis_transform()
-        axes.text(0.02, place, why, color=GREY, va="center", fontsize=9, transform=from_left)
+        why, from_left = table.verdict(table.rows[place]), axes.get_yaxis_transform()
+        text = axes.text(0.02, place, why, color=GREY, va="center", fontsize=9, transform=from_left)
+        text.set_bbox({"facecolor": "white", "linewidth": 0, "pad": 2})
         return
     ends = [end * table.metric.scale for end in estimate.interval or ()]
     axes.plot(ends, [place] * len(ends), "|-", color=colour)
@@ -116,9 +144,3 @@ def _height(rows: Sequence[Row]) -> float:
 
 def _without(setting: Setting, position: int) -> Setting:
     return setting[:position] + setting[position + 1 :]
-
-
-def _name(setting: Setting) -> str:
-    name = "".join(letter if letter.isprintable() else " " for letter in ", ".join(setting))
-    half = MOST_LETTERS // 2
-    return name if len(name) <= MOST_LETTERS else f"{name[:half]}…{name[-half:]}"

@@ -1,19 +1,39 @@
-"""The report of a sweep: report.html, report.csv, report.tex and a table in the terminal."""
+"""The report of a sweep: report.html, report.csv, report.tex, figures/ and a printed table."""
 
 import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
+from matplotlib.figure import Figure
+
+from common.config.resolvers import slug
 from common.console import say, warn
-from common.files import write_bytes
-from common.plots import svg_uri
-from common.reporting.pages import render_page
+from common.plots import pdf_bytes, svg_text
+from common.reporting.own_files import BLANK_SEAL, seal, write_report
+from common.reporting.pages import data_uri, render_page
+from common.reporting.run_curves import MOST_POINTS
 from common.reporting.sweep_baseline import pair_settings
+from common.reporting.sweep_curves import draw_training
 from common.reporting.sweep_formats import HEADINGS, as_csv, as_latex, as_text, figures, show
 from common.reporting.sweep_jobs import Job, read_sweep
-from common.reporting.sweep_notes import cautions, describe_baseline
+from common.reporting.sweep_notes import cautions, describe_table, why_no_interval
 from common.reporting.sweep_plots import draw_plots
 from common.reporting.sweep_table import Table, build_table, choose_metrics
+
+
+@dataclass(frozen=True)
+class _Picture:
+    caption: str
+    stem: str
+    """Its files' path from the page, without the suffix."""
+    svg: bytes
+    pdf: bytes
+
+    @property
+    def uri(self) -> str:
+        return data_uri("image/svg+xml", self.svg)
 
 
 def write_sweep_report(
@@ -22,31 +42,52 @@ def write_sweep_report(
     baseline: str | None = None,
     output_dir: Path | None = None,
 ) -> Path:
-    """Prints the tables, writes the three files, and returns the page's path."""
+    """Prints the tables, writes the files, and returns the page's path."""
     output_dir = output_dir or sweep_folder
     sweep = read_sweep(sweep_folder)
     baselines = pair_settings(sweep, baseline)
-    tables = [build_table(sweep, each, baselines) for each in choose_metrics(sweep, metric)]
+    metrics = choose_metrics(sweep, metric)
+    tables = [build_table(sweep, each, baselines) for each in metrics]
     for table in tables:
         say(f"\n{as_text(table)}\n")
         for caution in cautions(table):
             warn(caution)
     for note in sweep.notes:
         warn(note)
-    files = {
-        "report.html": _page(tables, output_dir),
-        "report.csv": as_csv(tables),
-        "report.tex": "\n".join(as_latex(table, cautions(table)) for table in tables),
-    }
-    output_dir.mkdir(parents=True, exist_ok=True)
-    for name, text in files.items():
-        write_bytes(output_dir / name, text.encode(errors="replace"))
+    plots = [_render(draw_plots(table)) for table in tables]
+    curves = _render(draw_training(sweep, metrics))
+    files = {}
+    for picture in (picture for some in (*plots, curves) for picture in some):
+        files |= {f"{picture.stem}.svg": picture.svg, f"{picture.stem}.pdf": picture.pdf}
+    beside = "report.csv, report.tex and figures/" if files else "report.csv and report.tex"
+    latex = "\n".join([f"% {BLANK_SEAL}", *(as_latex(t, cautions(t)) for t in tables)])
+    files["report.csv"] = as_csv(tables).encode(errors="replace")
+    files["report.tex"] = seal(latex.encode(errors="replace"))
+    files["report.html"] = _page(tables, plots, curves, output_dir).encode()
+    write_report({output_dir / name: content for name, content in files.items()}, sweep_folder)
     page = output_dir / "report.html"
-    say(f"The report is {page.resolve()}, with report.csv and report.tex beside it.")
+    say(f"The report is {page.resolve()}, with {beside} beside it.")
     return page
 
 
-def _page(tables: list[Table], output_dir: Path) -> str:
+def _render(plots: Mapping[str, Figure]) -> list[_Picture]:
+    return [
+        _Picture(
+            caption,
+            f"figures/{slug([str(figure.get_label()).replace('/', '-')])}",
+            seal(svg_text(figure, BLANK_SEAL).encode(errors="replace")),
+            seal(pdf_bytes(figure, BLANK_SEAL)),
+        )
+        for caption, figure in plots.items()
+    ]
+
+
+def _page(
+    tables: Sequence[Table],
+    plots: Sequence[Sequence[_Picture]],
+    curves: Sequence[_Picture],
+    output_dir: Path,
+) -> str:
     def link(job: Job) -> str | None:
         page = job.folder / "report.html"
         if not page.is_file():
@@ -54,13 +95,18 @@ def _page(tables: list[Table], output_dir: Path) -> str:
         return quote(os.fsencode(os.path.relpath(page.resolve(), output_dir.resolve())))
 
     sections = [
-        {
-            "table": table,
-            "baseline": describe_baseline(table),
-            "cautions": cautions(table),
-            "plots": {caption: svg_uri(plot) for caption, plot in draw_plots(table).items()},
-        }
-        for table in tables
+        {"table": table, "about": describe_table(table), "cautions": cautions(table), "plots": of}
+        for table, of in zip(tables, plots, strict=True)
     ]
-    helpers = {"headings": HEADINGS, "figures": figures, "show": show, "link": link}
-    return render_page("sweep.html.jinja", sweep=tables[0].sweep, sections=sections, **helpers)
+    return render_page(
+        "sweep.html.jinja",
+        sweep=tables[0].sweep,
+        sections=sections,
+        curves=curves,
+        most_points=MOST_POINTS,
+        headings=HEADINGS,
+        figures=figures,
+        why_no_interval=why_no_interval,
+        show=show,
+        link=link,
+    )

@@ -8,6 +8,8 @@ from common.reporting.sweep_jobs import Job, Setting, Sweep
 from common.statistics import ALPHA, Estimate, estimate_difference, estimate_mean, holm
 
 NOT_DISTINGUISHABLE = "not distinguishable"
+# A user's reward term may have any name, so those of metrics.jsonl are not judged by their words.
+LOGGED_DIRECTIONS = {"reward/accuracy": 1, "eval/accuracy": 1, "eval/unfaithful": -1}
 
 
 @dataclass(frozen=True)
@@ -17,7 +19,10 @@ class Metric:
     @property
     def direction(self) -> int:
         """1 where higher is better, -1 where lower is, and 0 where we cannot know."""
-        words = self.name.rpartition(".")[2].split("_")
+        last = self.name.rpartition(".")[2]
+        if "/" in last:
+            return LOGGED_DIRECTIONS.get(self.name, 0)
+        words = last.split("_")
         return ("accuracy" in words) - ("unfaithful" in words)
 
     @property
@@ -102,12 +107,18 @@ def choose_metrics(sweep: Sweep, typed: str | None) -> list[Metric]:
         is_eval = "accuracy" in sweep.metrics and "accuracy_after" not in sweep.metrics
         accuracy = Metric("accuracy" if is_eval else "accuracy_after")
         return [accuracy, *(Metric(name) for name in sweep.metrics if name == "unfaithful_after")]
-    if sweep.metrics and typed not in sweep.metrics:
+    if sweep.metrics and typed not in (*sweep.metrics, *sweep.logged):
         raise UserError(
-            f"task.metric={typed} is not a number in any summary.json of this sweep. "
-            f"Use one of {', '.join(sweep.metrics)}."
+            f"task.metric={typed} is not a number in any summary.json or metrics.jsonl of this "
+            f"sweep. Use one of {list_metrics(sweep)}."
         )
     return [Metric(typed)]
+
+
+def list_metrics(sweep: Sweep) -> str:
+    logged = sweep.logged
+    summarised = ", ".join(name for name in sweep.metrics if name not in logged)
+    return f"{summarised}; or, from metrics.jsonl, {', '.join(logged)}" if logged else summarised
 
 
 def build_table(sweep: Sweep, metric: Metric, baselines: Mapping[Setting, Setting]) -> Table:

@@ -1,5 +1,6 @@
 """A sweep's jobs, and sweep.json, which lists them for the report."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -66,16 +67,16 @@ def write_listing(sweep: Sweep) -> None:
 
 def _finished_earlier(sweep: Sweep, path: Path) -> dict[str, Any]:
     way_out = "Choose another hydra.sweep.dir, or delete this one to start afresh."
-    if (sweep.folder / "environment.json").exists():
+    if all((sweep.folder / name).is_file() for name in ("environment.json", "config.yaml")):
         raise UserError(f"{sweep.folder} holds a single run. {way_out}")
-    if not path.exists():
+    if not os.path.lexists(path):
         return {}
     try:
         stored = read_versioned(path)
-        jobs = {job["folder"]: job["values"] for job in stored["jobs"]}
+        jobs = {str(job["folder"]): dict(job["values"]) for job in stored["jobs"]}
         label, command = stored["label"], stored["command"]
-    except (DamagedFile, KeyError, TypeError):
-        raise UserError(f"{path} is damaged or not ours. Delete it; the jobs stay.") from None
+    except (DamagedFile, KeyError, TypeError, ValueError):
+        raise UserError(f"{path} is damaged or not ours. Move it away; the jobs stay.") from None
     if label != sweep.label and any(RunFolder(sweep.folder / name).has_results for name in jobs):
         raise UserError(f"{sweep.folder} holds another sweep:\n  {command}\n{way_out}")
     # The sweep's file may have gained or lost a key since.

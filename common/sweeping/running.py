@@ -80,4 +80,9 @@ def _report(sweep: Sweep) -> None:
         try:
             write_sweep_report(sweep.folder)
         except UserError as error:
-            warn(f"There is no report: {error}")
+            warn(f"There is no new report. {error}")
+        except Exception as error:  # The jobs are done, and no page is worth their exit status.
+            warn(
+                f"The report could not be made: {type(error).__name__}: {error}. "
+                f"To try again: task=report input={sweep.folder}"
+            )

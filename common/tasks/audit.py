@@ -13,6 +13,7 @@ from common.errors import UserError
 from common.evaluation.tables import markdown_table
 from common.files import write_text
 from common.formats import FORMAT_VERSION
+from common.reporting.own_files import refuse_foreign
 from common.reporting.pages import render_page
 from common.tracking.run_folder import open_run_folder
 
@@ -36,6 +37,7 @@ def run(config: Config) -> None:
     pictures = load_pictures(evaluations[0], [case[0] for case in cases])
     notes = list(_notes(evaluations, len(shared), pictures))
     with open_run_folder(config) as folder:
+        refuse_foreign([folder.path / "audit.html"], "choose another output_dir")
         html = render_page(
             "audit.html.jinja",
             evaluations=evaluations,

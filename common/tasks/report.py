@@ -13,7 +13,7 @@ def run(config: Config) -> None:
     (folder,) = config.inputs
     task, output_dir = config.task, Path(config.output_dir).expanduser()
     try:
-        if (folder / "sweep.json").exists() or not (folder / "config.yaml").exists():
+        if not _is_one_run(folder):
             write_sweep_report(folder, task.metric, task.baseline, output_dir)
         elif task.metric or task.baseline:
             raise UserError(
@@ -26,3 +26,12 @@ def run(config: Config) -> None:
         raise UserError(
             f"The report cannot be made: {error}. output_dir chooses where it is written."
         ) from error
+
+
+def _is_one_run(folder: Path) -> bool:
+    """A user may keep a config.yaml beside their runs, or a sweep.json inside one."""
+    if not (folder / "config.yaml").is_file():
+        return False
+    if (folder / "environment.json").is_file():
+        return True
+    return not ((folder / "sweep.json").exists() or any(folder.glob("*/config.yaml")))

@@ -39,7 +39,7 @@ function show(response = current) {
   current = response;
   current.card.classList.add("current");
   current.section.hidden = false;
-  if (isAnotherQuestion && current.section.getBoundingClientRect().top < 64) {
+  if (isAnotherQuestion && current.section.getBoundingClientRect().top < toolbarHeight()) {
     current.section.scrollIntoView();
   }
   for (const { card, record } of responses.filter((r) => r.section === current.section)) {
@@ -60,11 +60,20 @@ function show(response = current) {
   byId("done").hidden = responses.some(isUnmarked);
 }
 
-const move = (distance) => show(responses[responses.indexOf(current) + distance]);
+// The other model's response to the same question is read from its start, too.
+function goTo(response) {
+  const before = current;
+  show(response);
+  if (current === before || current.section !== before.section) return;
+  const { top } = current.card.getBoundingClientRect();
+  if (top < toolbarHeight() || top > innerHeight / 2) current.card.scrollIntoView();
+}
+
+const move = (distance) => goTo(responses[responses.indexOf(current) + distance]);
 
 function showUnmarked() {
   const later = responses.slice(responses.indexOf(current) + 1);
-  show([...later, ...responses].find(isUnmarked));
+  goTo([...later, ...responses].find(isUnmarked));
 }
 
 function setMark(mark) {

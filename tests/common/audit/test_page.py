@@ -5,7 +5,7 @@ import json
 import pytest
 from PIL import Image
 
-from tests.browser import open_page
+from tests.browser import in_view, open_page
 from tests.common.audit.evaluations import evaluated
 from tests.helpers import read_jsonl, read_summary, run_here
 
@@ -156,3 +156,20 @@ def test_real_benchmarks_each_get_a_tab(tmp_path, shared_data, browser):
         assert tabs == ["scienceqa 0 / 0", "wemath 0 / 2", "mathvision 1 / 2"]
         press(page, "s n")
         assert page.inner_text("#benchmarks [aria-pressed=true]") == "wemath 0 / 2"
+
+
+def test_the_buttons_stay_in_view_on_a_long_response(tmp_path, browser):
+    long = "A step of the reasoning.\n" * 200
+    both = [evaluated(tmp_path / n, "dataset.limit=2", words=n + long) for n in "ab"]
+    with open_page(audit(tmp_path / "audit", "[{},{}]".format(*both)), browser) as page:
+        # In the middle one, the toolbar takes two rows.
+        for width in 1280, 820, 390:
+            page.set_viewport_size({"width": width, "height": 700})
+            page.evaluate(
+                "() => new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
+            )
+            page.evaluate("scrollTo(0, 3000)")
+            assert [in_view(b) for b in page.locator(".current button").all()] == [True] * 3
+            assert page.evaluate("document.documentElement.scrollWidth") == width
+        page.click(".current button[data-mark=sound]")
+        assert 0 < page.locator(".current .text").bounding_box()["y"] < 200

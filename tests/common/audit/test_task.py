@@ -130,3 +130,11 @@ def test_a_replaced_picture_is_pointed_out(tmp_path, capsys):
         noise_image(8, 8, seed).save(tmp_path / "1.png")
         for text in (audit(evaluation) / "audit.html").read_text("utf-8"), capsys.readouterr().out:
             assert ("may not be the one that the model saw" in text) == (seed == 1)
+
+
+def test_a_users_page_in_the_audits_folder_is_kept(evaluation):
+    page = audit(evaluation) / "audit.html"
+    page.write_text("mine")
+    with pytest.raises(UserError, match=r"audit\.html: .*Move it away"):
+        audit(evaluation)
+    assert page.read_text() == "mine"

@@ -80,8 +80,8 @@ def test_a_seeds_figure_leads_to_the_report_of_its_run(tmp_path, browser):
     sweep = write_sweep(tmp_path / "a #1 sweep?", RESULTS)
     (sweep / "job4" / "report.html").write_text("<title>the run</title>")
     with open_page(write_sweep_report(sweep, output_dir=tmp_path / "else"), browser) as page:
-        assert page.locator("a[href]").all_inner_texts() == ["71.0"]
-        page.click("a[href]")
+        assert page.locator("td a[href]").all_inner_texts() == ["71.0"]
+        page.click("td a[href]")
         page.wait_for_url("**/job4/report.html")
         assert page.title() == "the run"
 
