@@ -21,7 +21,7 @@ ONLY_IF_RIGHT = "paid to right answers only"
 REASONS = {
     "first": "the first sentence that counts for its pattern",
     "already_paid": "an earlier sentence was paid for this pattern",
-    "not_chosen": "it shows no pattern that this run pays for",
+    "not_chosen": "its pattern is not one that this run pays for",
     "wrong_answer": "patterns are paid to right answers only",
     "thin": "it adds too little to the question's own words",
     "unrelated": "nothing ties it to this question",
@@ -39,13 +39,13 @@ class Working:
     reason: str | None
 
     @property
-    def text(self) -> str:
+    def figures(self) -> str:
         if self.value is None:
             return "does not apply"
-        figures = show_number(self.value)
-        if self.weight is not None:
-            figures += f" × {show_number(self.weight)} = {show_number(self.value * self.weight)}"
-        return f"{self.reason}: {figures}" if self.reason else figures
+        if self.weight is None:
+            return show_number(self.value)
+        numbers = self.value, self.weight, self.value * self.weight
+        return "{} × {} = {}".format(*map(show_number, numbers))
 
 
 @dataclass(frozen=True)

@@ -71,15 +71,14 @@ def write_sweep_report(
 
 
 def _render(plots: Mapping[str, Figure]) -> list[_Picture]:
-    return [
-        _Picture(
-            caption,
-            f"figures/{slug([str(figure.get_label()).replace('/', '-')])}",
-            seal(svg_text(figure, BLANK_SEAL).encode(errors="replace")),
-            seal(pdf_bytes(figure, BLANK_SEAL)),
-        )
-        for caption, figure in plots.items()
-    ]
+    pictures = []
+    for caption, figure in plots.items():
+        stem = f"figures/{slug([str(figure.get_label()).replace('/', '-')])}"
+        svg = seal(svg_text(figure, BLANK_SEAL).encode())
+        # The PDF keeps the SVG's layout, since finding one takes half of a figure's time.
+        figure.set_layout_engine(None)
+        pictures.append(_Picture(caption, stem, svg, seal(pdf_bytes(figure, BLANK_SEAL))))
+    return pictures
 
 
 def _page(

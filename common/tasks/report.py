@@ -29,9 +29,7 @@ def run(config: Config) -> None:
 
 
 def _is_one_run(folder: Path) -> bool:
-    """A user may keep a config.yaml beside their runs, or a sweep.json inside one."""
-    if not (folder / "config.yaml").is_file():
+    if (folder / "sweep.json").exists() or not (folder / "config.yaml").is_file():
         return False
-    if (folder / "environment.json").is_file():
-        return True
-    return not ((folder / "sweep.json").exists() or any(folder.glob("*/config.yaml")))
+    # A user may keep a config.yaml of their own beside their runs.
+    return (folder / "environment.json").is_file() or not any(folder.glob("*/config.yaml"))

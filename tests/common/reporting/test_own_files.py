@@ -115,7 +115,6 @@ def test_strays_in_rollouts_change_nothing(tmp_path):
     (run / "rollouts/notes.txt").write_text("mine")
     (run / "rollouts/step_000007.jsonl").mkdir()
     (run / "rollouts/step_000008.jsonl").touch()
-    (run / "sweep.json").write_text("{}")
     report(run)
     assert (run / "report.html").read_text("utf-8") == clean
 

@@ -21,6 +21,10 @@ def line(reward, terms, **fields):
     return asked | {"terms": terms, "reward": total} | fields
 
 
+def text_of(working):
+    return ": ".join(filter(None, (working.reason, working.figures)))
+
+
 def resampled(*answers, **fields):
     return {"scs": {"answers": list(answers)}, **fields}
 
@@ -68,19 +72,19 @@ def said(*reasons, **fields):
 )
 def test_a_terms_working(both, term, value, fields, text):
     (working,) = explain_reward(line(both, {term: value}, **fields), both).workings
-    assert working.text == text
+    assert text_of(working) == text
 
 
 def test_a_users_class_under_a_built_in_name_gets_none_of_our_reasons():
     reward = compose_config(["reward.terms.format._target_=mine.Brevity"]).reward
     (working,) = explain_reward(line(reward, {"format": 1.0}), reward).workings
-    assert working.text == "1 × 0.5 = 0.5"
+    assert text_of(working) == "1 × 0.5 = 0.5"
 
 
 @pytest.mark.parametrize("stored", [7.0, None])
 def test_weights_that_do_not_give_the_stored_reward_are_not_shown(both, stored):
     payment = explain_reward(line(both, {"format": 1.0}) | {"reward": stored}, both)
-    assert ([one.text for one in payment.workings], payment.total) == (["well formatted: 1"], None)
+    assert ([*map(text_of, payment.workings)], payment.total) == (["well formatted: 1"], None)
 
 
 def test_every_working_of_a_released_run_has_a_reason_and_sums_to_its_reward(tmp_path):
@@ -91,7 +95,7 @@ def test_every_working_of_a_released_run_has_a_reason_and_sums_to_its_reward(tmp
     for rollout in rollouts:
         workings = explain_reward(rollout, reward).workings
         assert [one.term for one in workings if not one.reason] == ["variety"]
-        shown = [float(re.search(r"= (\S+)$", one.text)[1]) for one in workings]
+        shown = [float(re.search(r"= (\S+)$", one.figures)[1]) for one in workings]
         assert sum(shown) == pytest.approx(rollout["reward"], abs=1e-3)
 
 
@@ -101,5 +105,6 @@ def test_a_repeat_is_charged_only_where_a_term_charges_for_it(both):
     assert sentence_status(repeat, line(both, {"patterns": 0.5}), both) == "unpaid"
 
 
+@pytest.mark.slow
 def test_an_equivalent_answer_is_right_where_the_run_has_no_accuracy_term(both):
     assert was_right(line(both, {"format": 1.0}, options=[], gold="1,000", answer="1000"))

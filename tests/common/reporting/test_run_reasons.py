@@ -34,7 +34,10 @@ LOOKS = """(sentences) => sentences.map((sentence) => [
 
 @pytest.fixture
 def run(tmp_path):
-    return released("single", tmp_path)
+    """Without its curves, which take most of a page's time."""
+    run = released("single", tmp_path)
+    (run / "metrics.jsonl").write_text("")
+    return run
 
 
 def workings(response):
@@ -76,7 +79,8 @@ def test_sentences_say_whether_and_why_they_were_paid(run, browser, minilm):
         assert all(f"\n{reason}\n" in legend for reason in ("unrelated", "repeat", "wrong answer"))
 
 
-def test_a_link_opens_on_its_rollout_in_a_released_run(run, browser):
+def test_a_link_opens_on_its_rollout_in_a_released_run(tmp_path, browser):
+    run = released("single", tmp_path)
     with open_page(write_run_report(run), browser) as page:
         page.click("button[data-step='1']")
         assert "2 distinct of 4: 0.5 × 1.2 = 0.6" in page.inner_text(".case:visible")
