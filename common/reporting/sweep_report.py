@@ -56,7 +56,7 @@ def write_sweep_report(
         warn(note)
     plots = [_render(draw_plots(table)) for table in tables]
     curves = _render(draw_training(sweep, metrics))
-    files = {}
+    files: dict[str, bytes] = {}
     for picture in (picture for some in (*plots, curves) for picture in some):
         files |= {f"{picture.stem}.svg": picture.svg, f"{picture.stem}.pdf": picture.pdf}
     beside = "report.csv, report.tex and figures/" if files else "report.csv and report.tex"
@@ -75,8 +75,6 @@ def _render(plots: Mapping[str, Figure]) -> list[_Picture]:
     for caption, figure in plots.items():
         stem = f"figures/{slug([str(figure.get_label()).replace('/', '-')])}"
         svg = seal(svg_text(figure, BLANK_SEAL).encode())
-        # The PDF keeps the SVG's layout, since finding one takes half of a figure's time.
-        figure.set_layout_engine(None)
         pictures.append(_Picture(caption, stem, svg, seal(pdf_bytes(figure, BLANK_SEAL))))
     return pictures
 
