@@ -73,7 +73,7 @@ def refuse_foreign(paths: Iterable[Path], elsewhere: str) -> None:
 
 def write_report(files: Mapping[Path, bytes], source: Path) -> None:
     """Writes none of the files if one would replace a user's. `source` is what they are about."""
-    refuse_foreign(files, f"choose another folder with: task=report input={source} output_dir=NEW")
+    refuse_foreign(files, f"run task=report input={source} with output_dir=ANOTHER_FOLDER")
     for path, content in files.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         write_bytes(path, content)
