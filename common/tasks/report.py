@@ -13,7 +13,7 @@ def run(config: Config) -> None:
     (folder,) = config.inputs
     task, output_dir = config.task, Path(config.output_dir).expanduser()
     try:
-        if (folder / "sweep.json").exists() or not (folder / "config.yaml").exists():
+        if not _is_one_run(folder):
             write_sweep_report(folder, task.metric, task.baseline, output_dir)
         elif task.metric or task.baseline:
             raise UserError(
@@ -26,3 +26,10 @@ def run(config: Config) -> None:
         raise UserError(
             f"The report cannot be made: {error}. output_dir chooses where it is written."
         ) from error
+
+
+def _is_one_run(folder: Path) -> bool:
+    if (folder / "sweep.json").exists() or not (folder / "config.yaml").is_file():
+        return False
+    # A user may keep a config.yaml of their own beside their runs.
+    return (folder / "environment.json").is_file() or not any(folder.glob("*/config.yaml"))

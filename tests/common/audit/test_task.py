@@ -159,3 +159,11 @@ def test_so_does_one_of_rows_that_were_misread_then(tmp_path):
     write(file, [rows[0], rows[1] | {"video": "clip.mp4"}])
     page = (audit(evaluation) / "audit.html").read_text("utf-8")
     assert "Is it?" in page and "What happens?" in page
+
+
+def test_a_users_page_in_the_audits_folder_is_kept(evaluation):
+    page = audit(evaluation) / "audit.html"
+    page.write_text("mine")
+    with pytest.raises(UserError, match=r"audit\.html: .*Move it away"):
+        audit(evaluation)
+    assert page.read_text() == "mine"
