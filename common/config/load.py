@@ -106,7 +106,7 @@ def read_config(path: Path) -> Config:
     """A run's config.yaml. The files that it names need not exist any more."""
     try:
         return _typed(yaml.safe_load(path.read_bytes()))
-    except (OSError, yaml.YAMLError, UserError) as error:
+    except (OSError, ValueError, yaml.YAMLError, UserError) as error:
         raise DamagedFile(f"{path} is damaged or not ours: {error}") from None
 
 

@@ -14,7 +14,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig, OmegaConf
 
-from common.config.load import parse_config
+from common.config.load import parse_config, warn_of_unread
 from common.config.resolvers import slug
 from common.errors import UserError
 from common.sweeping.plan import Job, Sweep
@@ -48,6 +48,7 @@ def plan_sweep(
     grid = itertools.product(*(_choices(override) for override in overrides.values()))
     points = [dict(zip(overrides, point, strict=True)) for point in grid]
     jobs = [_plan_job(loader, master, point, axes, folder, label) for point in points]
+    warn_of_unread([job.config for job in jobs if job.config], arguments)
     wanted = _by_key(parser.parse_overrides([f"{k}={v}" for k, v in baseline.items()]))
     return Sweep(
         name=master.hydra.runtime.choices.get("sweep"),

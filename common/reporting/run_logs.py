@@ -1,10 +1,10 @@
 """Reads metrics.jsonl and rollouts/, and nothing that a user has left beside them."""
 
-import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from common.folders import by_step
 from common.formats import DamagedFile, read_records
 from common.tracking.run_folder import RunFolder
 
@@ -32,12 +32,7 @@ def step_zero(summary: Mapping[str, Any]) -> dict[str, Any]:
 
 def rollout_files(run: Path) -> dict[int, Path]:
     """By step."""
-    files = {}
-    for file in run.glob("rollouts/step_*.jsonl"):
-        digits = re.fullmatch(r"step_([0-9]+)", file.stem)
-        if digits and file == RunFolder(run).rollouts_file(int(digits[1])) and file.is_file():
-            files[int(digits[1])] = file
-    return files
+    return {n: file for n, file in by_step(run / "rollouts", ".jsonl").items() if file.is_file()}
 
 
 def read_rollouts(file: Path) -> Iterator[dict[str, Any]]:

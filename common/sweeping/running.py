@@ -9,11 +9,11 @@ from common.config.schema import Config
 from common.config.sections.logger import SUMMARISED_TASKS
 from common.console import say, warn
 from common.data.datasets import load_for_task
-from common.data.question import digest_questions
+from common.data.question import Question
 from common.errors import Stopped, UserError
 from common.parallel.signals import raising_on_sigterm
 from common.sweeping.plan import Job, Sweep, is_finished, write_listing
-from common.tracking.inputs import hold_to_inputs
+from common.tracking.inputs import hold_to_questions
 from common.tracking.run_folder import open_run_folder
 
 Launch = Callable[[Sequence[Job]], Iterator[str | None]]
@@ -55,14 +55,14 @@ def run_sweep(sweep: Sweep, launch: Launch) -> None:
 
 def _check_finished(configs: Iterable[Config]) -> None:
     """Refuses results that other settings, weights or questions made."""
-    digests: dict[str, str] = {}
+    questions: dict[str, list[Question]] = {}
     for config in configs:
         with open_run_folder(config) as folder:
             if folder.inputs_file.exists():
                 data = repr((config.task.name, config.dataset, config.train.validation_limit))
-                if data not in digests:
-                    digests[data] = digest_questions(load_for_task(config).questions)
-                hold_to_inputs(folder, config, digests[data])
+                if data not in questions:
+                    questions[data] = load_for_task(config).questions
+                hold_to_questions(folder, config, questions[data])
 
 
 def _list(failures: Mapping[str, str]) -> str:

@@ -11,6 +11,7 @@ from common.assembly.rewards import build_reward
 from common.config.schema import Config
 from common.console import mute, say, warn
 from common.data.datasets import Dataset
+from common.errors import UserError
 from common.files import needing_room
 from common.formats import read_versioned
 from common.parallel.world import ALONE, World, joined_world
@@ -81,6 +82,8 @@ def _draw_page(folder: RunFolder) -> None:
         from common.reporting.run_report import write_run_report
 
         write_run_report(folder.path)
+    except UserError as error:
+        warn(f"The run is complete, but it has no new report. {error}")
     except Exception as error:  # The model is saved, and no page is worth a failed job.
         warn(
             f"The run is complete, but report.html could not be drawn: {error!r}. "

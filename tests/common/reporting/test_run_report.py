@@ -22,7 +22,7 @@ BRIEF = (*QUICK, "train.warm_start.steps=0", "rollout.max_new_tokens=12")
 
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
-    return run_here(tmp_path_factory.mktemp("run"), *BRIEF)
+    return run_here(tmp_path_factory.mktemp("run"), *BRIEF, page=True)
 
 
 @pytest.fixture
@@ -124,7 +124,7 @@ def test_an_unfinished_run_is_drawn_up_to_its_last_whole_line(run, browser):
     ],
 )
 def test_a_run_without_rollouts_has_a_page(tmp_path, browser, capsys, setting, charts, headings):
-    run_here(tmp_path, *BRIEF, setting)
+    run_here(tmp_path, *BRIEF, setting, page=True)
     assert "\n  report.html " in capsys.readouterr().out
     with open_page(tmp_path / "report.html", browser) as page:
         assert (texts(page, "figure h3"), texts(page, "h2")) == (charts, headings)
@@ -154,7 +154,7 @@ def test_a_long_curve_shows_means_and_keeps_a_spike_in_sight():
 
 def test_a_page_that_cannot_be_drawn_does_not_fail_the_run(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(run_report, "draw_curves", lambda *_: 1 / 0)
-    run_here(tmp_path, *BRIEF, "algorithm=sft", "train.eval_every=0")
+    run_here(tmp_path, *BRIEF, "algorithm=sft", "train.eval_every=0", page=True)
     assert read_summary(tmp_path)["steps"] == 2 and (tmp_path / "final/config.json").exists()
     output = capsys.readouterr().out
     assert f"To try again: task=report input={tmp_path}" in output

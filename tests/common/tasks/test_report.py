@@ -20,7 +20,7 @@ def runs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("runs")
     for samples in (2, 4):
         quick = *QUICK, "reward=outcome", "train.warm_start.steps=0", "train.steps=1"
-        run_here(folder / f"of{samples}", *quick, f"rollout.samples={samples}")
+        run_here(folder / f"of{samples}", *quick, f"rollout.samples={samples}", page=True)
     return folder
 
 
