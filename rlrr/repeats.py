@@ -1,33 +1,48 @@
 """Which sentences say again what has been said."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Iterator, Sequence, Set
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rlrr.encoder import Embeddings
 from rlrr.wording import is_number, is_symbol, runs_of, words_of
 
 SAME_MEANING = 0.85
+_ROWS_AT_ONCE = 256
 
 
 def find_repeats(sentences: Sequence[str], embeddings: Embeddings, given: Set[str]) -> list[bool]:
     """`given` holds the question's own words, such as the colours that it asks about."""
     words = [words_of(sentence) for sentence in sentences]
-    figures = [[word for word in of if is_number(word) or is_symbol(word)] for of in words]
     distinct = [set(of) for of in words]
+    # An embedding hardly moves when a number, a name or a "not" changes.
+    by_figures: dict[tuple[str, ...], list[int]] = {}
+    for n, of in enumerate(words):
+        figures = tuple(word for word in of if is_number(word) or is_symbol(word))
+        by_figures.setdefault(figures, []).append(n)
+    telling = {*given, "not"}
 
     def repeats(later: int, earlier: int) -> bool:
-        # An embedding hardly moves when a number, a name or a "not" changes.
         new = distinct[later] - distinct[earlier]
-        is_same_step = figures[later] == figures[earlier] and not new & {*given, "not"}
         # An encoder gives much the same embedding to all text in a script that it cannot read.
-        return is_same_step and 2 * len(new) <= len(distinct[later])
+        return not new & telling and 2 * len(new) <= len(distinct[later])
 
-    alike = embeddings @ embeddings.T >= SAME_MEANING
-    return [
-        _loops(sentence) or any(repeats(n, int(m)) for m in np.flatnonzero(alike[n, :n]))
-        for n, sentence in enumerate(sentences)
-    ]
+    repeated = {
+        later
+        for peers in by_figures.values()
+        for later, alike in zip(peers, _alike_before(embeddings[peers]), strict=True)
+        if any(repeats(later, peers[m]) for m in alike)
+    }
+    return [n in repeated or _loops(sentence) for n, sentence in enumerate(sentences)]
+
+
+def _alike_before(embeddings: Embeddings) -> Iterator[NDArray[np.intp]]:
+    """For each row, the earlier ones with its meaning. All cosines at once could take gigabytes."""
+    for start in range(0, len(embeddings), _ROWS_AT_ONCE):
+        stop = start + _ROWS_AT_ONCE
+        alike = embeddings[start:stop] @ embeddings[:stop].T >= SAME_MEANING
+        yield from (np.flatnonzero(row[:n]) for n, row in enumerate(alike, start))
 
 
 def _loops(sentence: str) -> bool:
