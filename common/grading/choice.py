@@ -15,6 +15,7 @@ class Choice(NamedTuple):
     """The tokens after the letter and the option's text."""
 
 
+NOT_LISTED = Choice(None, True, "")
 _LEAD_IN = re.compile(
     r"(?:(?:[:=>→,\n]|-(?! \d)|most likely|likely|probably|clearly|indeed|definitely|actually"
     r"|therefore|thus|then|still|simply|approximately|about) )*",
@@ -84,11 +85,11 @@ _MAX_SECOND_THOUGHTS = 3
 def read_choice(tokens: str, options: Options) -> Choice | None:
     """The choice that the tokens begin with, or None if they begin with something else."""
     tokens = _skip(_LEAD_IN, tokens)
-    choice = _read_one(tokens, options)
-    if choice is None:
-        is_refusal = _REFUSAL.match(tokens) or re.match(r"either (?:\( |option )?[A-Z] ", tokens)
-        return Choice(None, True, "") if is_refusal else None
-    return choice._replace(letter=None) if _has_rival(choice, options) else choice
+    if choice := _read_one(tokens, options):
+        return choice._replace(letter=None) if _has_rival(choice, options) else choice
+    if re.match(r"either (?:\( |option )?[A-Z] ", tokens):
+        return Choice(None, True, tokens)
+    return NOT_LISTED if _REFUSAL.match(tokens) else None
 
 
 def read_letter(tokens: str, options: Options) -> Choice | None:
@@ -101,7 +102,9 @@ def read_letter(tokens: str, options: Options) -> Choice | None:
         after_text = options.after_text_of(letter, rest)
     if _RULED_OUT.match(_skip(_LABEL_END, rest) if after_text is None else after_text):
         return None
-    is_marked = match["noun"] or match["bracket"]
+    # In "(a) The first beam ...", the letter numbers a part of the question.
+    is_part = match["letter"].islower() and re.match(r"[A-Z][a-z ]|\d|[a-z] =", rest)
+    is_marked = match["noun"] or (match["bracket"] and not is_part)
     if not (is_marked or after_text is not None or _stands_alone(match["letter"], rest)):
         return None
     if letter in options.texts:
@@ -186,5 +189,4 @@ def _rival_follows(choice: Choice, options: Options) -> bool:
 
 
 def _skip(pattern: re.Pattern[str], tokens: str) -> str:
-    match = pattern.match(tokens)
-    return tokens[match.end() :] if match else tokens
+    return tokens[match.end() :] if (match := pattern.match(tokens)) else tokens

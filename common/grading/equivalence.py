@@ -3,13 +3,13 @@
 import json
 import os
 import re
-import subprocess
 import sys
 import threading
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
+from subprocess import PIPE, Popen
 
 from common.console import warn
 from common.grading.expression import bare_answer, to_latex
@@ -17,13 +17,16 @@ from common.grading.units import split_unit
 
 _WORDS = re.compile(r"[^\W\d_]+(?:[ ']+[^\W\d_]+)*")
 # Times, ranges and dates. As arithmetic, 3:30 would equal 1:10, and 18-24 would equal 25-31.
-_NUMBERS_IN_A_ROW = re.compile(
-    r"\d\d?(?::\d\d)+|[\d.]+(?:\\?%)?(?: ?- ?[\d.]+(?:\\?%)?)+|\d+/\d+/\d+"
-)
+_IN_A_ROW = re.compile(r"\d\d?(?::\d\d)+|[\d.]+(?:\\?%)?(?: ?- ?[\d.]+(?:\\?%)?)+|\d+/\d+/\d+")
 
 
 def matches_gold(gold: str, answer: str) -> bool:
     """The order counts: the gold `3` takes `2x + 1 = 3`, but not the other way round."""
+    return bool(_verdict(gold, answer))
+
+
+def _verdict(gold: str, answer: str) -> bool | None:
+    """None where the comparison takes too long."""
     gold, answer = to_latex(bare_answer(gold)), to_latex(bare_answer(answer))
     if gold.casefold() == answer.casefold():
         return bool(gold)
@@ -31,12 +34,14 @@ def matches_gold(gold: str, answer: str) -> bool:
     if _WORDS.fullmatch(gold) and _WORDS.fullmatch(answer):
         return False
     (gold_value, gold_unit), (value, unit) = split_unit(gold), split_unit(answer)
-    if gold_unit and unit and gold_unit != unit:
+    # Part of a unit may be left out too, as of "12 cm long".
+    if set(gold_unit.split()) - set(unit.split()) and set(unit.split()) - set(gold_unit.split()):
         return False
-    if _NUMBERS_IN_A_ROW.fullmatch(gold_value) and _NUMBERS_IN_A_ROW.fullmatch(value):
+    if _IN_A_ROW.fullmatch(gold_value) and _IN_A_ROW.fullmatch(value):
         return _numbers(gold_value) == _numbers(value)
     # What looks like a unit may be a variable, so the whole texts get their turn too.
-    return _compare(to_latex(gold_value), to_latex(value)) or _compare(gold, answer)
+    verdict = _compare(to_latex(gold_value), to_latex(value))
+    return _compare(gold, answer) if verdict is False else verdict
 
 
 def _numbers(text: str) -> list[str]:
@@ -45,11 +50,14 @@ def _numbers(text: str) -> list[str]:
 
 
 def count_different(answers: Iterable[str]) -> int:
-    kinds: list[str] = []
-    for answer in answers:
-        if not any(matches_gold(kind, answer) or matches_gold(answer, kind) for kind in kinds):
+    """An answer that is too slow on its own meets no other, so it costs one time-out at most."""
+    stated, kinds = list(dict.fromkeys(answers)), list[str]()
+    slow = [answer for answer in stated if len(stated) > 1 and _verdict("0", answer) is None]
+    for answer in stated:
+        ways = (_verdict(answer, k) if (v := _verdict(k, answer)) is False else v for k in kinds)
+        if answer not in slow and not any(ways):
             kinds.append(answer)
-    return len(kinds)
+    return len(kinds) + len(slow)
 
 
 class _Comparer:
@@ -57,10 +65,10 @@ class _Comparer:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._process: subprocess.Popen[bytes] | None = None
+        self._process: Popen[bytes] | None = None
 
     def ask(self, gold: str, answer: str) -> bool | None:
-        """None if the pair ended the process."""
+        """None if the pair ended the process, or would have."""
         with self._lock:
             reply = b""
             try:
@@ -69,16 +77,16 @@ class _Comparer:
                 reply = self._exchange(json.dumps([gold, answer]).encode() + b"\n")
             finally:
                 # Also after an interrupt, or the late reply would be taken for the next pair's.
-                if not reply:
-                    self._stop()
-            return bool(int(reply)) if reply else None
+                if not reply and self._process:
+                    self._process.kill()
+                    with suppress(BrokenPipeError):
+                        self._process.communicate()
+            return {b"true\n": True, b"false\n": False}.get(reply)
 
     def _start(self) -> None:
         # -P keeps this folder's modules from hiding the libraries' own.
         command = [sys.executable, "-P", str(Path(__file__).with_name("comparer.py"))]
-        self._process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
-        )
+        self._process = Popen(command, stdin=PIPE, stdout=PIPE, start_new_session=True)
         if self._exchange(b"") != b"ready\n":
             raise RuntimeError("math-verify, which grades open questions, did not start.")
 
@@ -88,21 +96,14 @@ class _Comparer:
         self._process.stdin.flush()
         return self._process.stdout.readline()
 
-    def _stop(self) -> None:
-        if self._process:
-            self._process.kill()
-            with suppress(BrokenPipeError):
-                self._process.communicate()
-        self._process = None
-
 
 # By process id, since a forked worker must not share its parent's pipes.
 _comparers: dict[int, _Comparer] = {}
 
 
 @lru_cache(maxsize=1 << 16)
-def _compare(gold: str, answer: str) -> bool:
+def _compare(gold: str, answer: str) -> bool | None:
     verdict = _comparers.setdefault(os.getpid(), _Comparer()).ask(gold, answer)
     if verdict is None:
         warn(f"Comparing {answer[:80]} with {gold[:80]} took too long, so they count as different.")
-    return bool(verdict)
+    return verdict

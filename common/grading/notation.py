@@ -8,22 +8,16 @@ _ASCII_FORMS = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {
 }
 _END_OF_TEXT = re.compile(r"</s>|<\|\w{1,20}\|>|<eos>|<end_of_turn>")
 _EMPHASISED_LETTER = re.compile(r"(?:\*\*|bf ?\{)([A-Z])(?:\*\*|\})")
-_SIGNS = {
-    r"\pi": "π",
-    r"\sqrt": "√",
-    r"\times": "×",
-    r"\cdot": "×",
-    r"\degree": "°",
-    r"\circ": "°",
-    r"\angle": "∠",
-    r"\approx": "=",
-    r"\%": "%",
-    "degrees": "°",
-    "≈": "=",
-    "²": "^2",
-    "³": "^3",
-}
+_NAMES = r"\pi \sqrt \times \cdot \div \circ \angle \le \ge \infty \pm \approx /"
+COMMANDS = dict(zip("π√×·÷°∠≤≥∞±≈⁄", _NAMES.split(), strict=True))
+_SIGNS = {command: sign for sign, command in COMMANDS.items() if sign in "π√×°∠"}
+_SIGNS |= {r"\cdot": "×", r"\degree": "°", "degrees": "°", r"\approx": "=", "≈": "=", r"\%": "%"}
+_SIGNS |= {"²": "^2", "³": "^3"}
 _SIGN = re.compile("|".join(map(re.escape, _SIGNS)))
+_THOUSANDS = re.compile(
+    r"(?<![\w.^])[1-9]\d{0,2}(?:(?:[^\S\n]|['_~]|\\[,;: ] ?|\{,\}|,\\!)\d{3})+(?![\d/])"
+)
+_ROOT = re.compile(r"(?:\\?sqrt|√) ?(?:(\d+(?:\.\d+)?|[A-Za-zπ])|\(((?:[^()]|\([^()]*\))*)\))")
 _MARKUP = re.compile(
     r"\\(?:text[a-z]*|math[a-z]+|boxed|[fm]box|bold[a-z]*|bf|rm|underline|displaystyle|[dt]?frac"
     r"|left|right|q?quad|[Ll]arge)(?![a-z])|\\[()\[\],;:!\\ $]|</?(?:b|u|i|p|em|strong)>"
@@ -47,13 +41,19 @@ def simplify(text: str) -> str:
     return _END_OF_TEXT.sub(lambda marker: " " * len(marker[0]), text)
 
 
+def plain_maths(text: str) -> str:
+    """One spelling for `3 400`, `pi` and `sqrt(2)`. A plain comma stays: it may part a list."""
+    text = _THOUSANDS.sub(lambda number: re.sub(r"\D", "", number[0]), text)
+    return _ROOT.sub(r"\\sqrt{\1\2}", re.sub(r"(?<![\\A-Za-z])[Pp]i(?![A-Za-z])", "π", text))
+
+
 def tokenize(text: str) -> str:
     """The words, numbers, signs and line breaks of a short text, each followed by one space.
 
     Markup is dropped, except that a letter in bold is given brackets: both mark it as a label.
     """
     text = _EMPHASISED_LETTER.sub(lambda bold: bold[0].replace(bold[1], f"({bold[1]})"), text)
-    text = _SIGN.sub(lambda sign: _SIGNS[sign[0]], text)
+    text = _SIGN.sub(lambda sign: _SIGNS[sign[0]], plain_maths(text))
     text = _SHORT_FRACTION.sub(r"\1{\2}{\3}", text)
     if "{" in text:
         text = _FRACTION_BAR.sub(r"\1/", text)

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from common.grading.expression import bare_answer
+from common.grading.expression import bare_answer, to_latex
 from common.grading.notation import simplify
 from common.grading.prose import is_retracted, not_withdrawn
 from common.grading.statements import BOX, Statement, Strength, braced, is_asserted
 from common.grading.unannounced import Answer
+from common.grading.units import split_unit
 from common.grading.windows import WINDOW_CHARS, find_cues, first_visible, window_at
 
 _ANNOUNCEMENT = re.compile(
@@ -22,15 +24,21 @@ _SENTENCE = re.compile(
     re.DOTALL,
 )
 _ALTERNATIVE = re.compile(r"[\s$*,]{0,5}(?:\\[)\]])?\s{0,2}or\b")
+_JOINER = re.compile(r"(?:[\s$*,和或]|\\[()\[\] ]|\\q?quad|\\text\{ ?(?:and|or) ?\}|and|or)++")
 _WORD = re.compile(r"(?<![\\A-Za-z])[A-Za-z]{3,}")
-_PLACEHOLDERS = ("", "ANSWER", "$ANSWER")
+_PLACEHOLDERS = ("", "ANSWER", "$ANSWER", "$LETTER")
+
+
+class Box(NamedTuple):
+    start: int
+    end: int
+    content: str
 
 
 def read_open_prose(text: str) -> Answer | None:
     """The answer that a text without tags states. A box outranks an announcement."""
     text = simplify(text)
-    statements = open_statements(text)
-    if not statements:
+    if not (statements := open_statements(text)):
         return _lone_expression(text)
     standing = not_withdrawn(text, statements)
     strongest = max(statement.strength for statement in standing)
@@ -43,15 +51,18 @@ def read_open_prose(text: str) -> Answer | None:
 def read_open_block(content: str) -> str | None:
     """The answer that an answer block holds, which needs no announcement."""
     if open_statements(simplify(content)):
-        stated = read_open_prose(content)
-        return stated.letter if stated else None
+        return stated.letter if (stated := read_open_prose(content)) else None
     answer = bare_answer(content) if len(content) <= WINDOW_CHARS else ""
     return None if answer in _PLACEHOLDERS else answer
 
 
 def open_statements(text: str) -> list[Statement]:
     """In order. Each one's `letter` is the answer's text, or None where it hedges."""
-    return sorted([*_boxes(text), *_announcements(text)], key=lambda statement: statement.start)
+    boxes = [
+        Statement(start, None if _ALTERNATIVE.match(text, end) else said, Strength.ANNOUNCED_LETTER)
+        for start, end, said in find_boxes(text)
+    ]
+    return sorted([*boxes, *_announcements(text)], key=lambda statement: statement.start)
 
 
 def spelling(answer: str | None) -> str | None:
@@ -59,13 +70,20 @@ def spelling(answer: str | None) -> str | None:
     return answer and answer.replace(" ", "")
 
 
-def _boxes(text: str) -> Iterator[Statement]:
-    for box in find_cues(BOX, text):
-        content = braced(window_at(text, box.end()))
-        is_whole = content.startswith("{") and content.count("{") == content.count("}")
-        if is_whole and (answer := bare_answer(content[1:-1])) not in _PLACEHOLDERS:
-            hedges = _ALTERNATIVE.match(text, first_visible(text, box.end()) + len(content))
-            yield Statement(box.start(), None if hedges else answer, Strength.ANNOUNCED_LETTER)
+def find_boxes(text: str) -> list[Box]:
+    """The whole boxes that hold something. Those of a list are one box, such as `2, -7`."""
+    boxes: list[Box] = []
+    for cue in find_cues(BOX, text):
+        argument = braced(window_at(text, cue.end()))
+        is_whole = argument.startswith("{") and argument.count("{") == argument.count("}")
+        if is_whole and (content := bare_answer(argument[1:-1])) not in _PLACEHOLDERS:
+            start, end = cue.start(), first_visible(text, cue.end()) + len(argument)
+            gap = text[boxes[-1].end : start] if boxes else ""
+            if _JOINER.fullmatch(gap) and re.search("[,和或]|and|or", gap):
+                start, _, earlier = boxes.pop()
+                content = content if content == earlier else f"{earlier}, {content}"
+            boxes.append(Box(start, end, content))
+    return boxes
 
 
 def _announcements(text: str) -> Iterator[Statement]:
@@ -86,6 +104,7 @@ def _lone_expression(text: str) -> Answer | None:
     if len(line) > WINDOW_CHARS or "\n" in line or not is_asserted(line, len(line) - 1):
         return None
     answer = bare_answer(line)
-    if answer in _PLACEHOLDERS or len(_WORD.findall(answer)) > 1 or BOX.search(answer):
-        return None
-    return Answer(first_visible(text), answer)
+    value, unit = split_unit(to_latex(answer))
+    is_count = unit and line.endswith(".") and not _WORD.search(value)
+    is_short = (is_count or len(_WORD.findall(answer)) <= 1) and not BOX.search(answer)
+    return Answer(first_visible(text), answer) if is_short and answer not in _PLACEHOLDERS else None

@@ -11,7 +11,8 @@ _ARTICLE = re.compile(r"^(?:[Aa]n?|[Tt]he) (?=[A-Za-z]{3})(?!and )")
 _INSIGNIFICANT = re.compile(r"(?<!\d) | (?!\d)|\n|(?<=\d),(?=\d{3})")
 _QUANTITY = re.compile(
     r"(?:[A-Za-z]\w* = )?((?:- )?[\d.][\d.,]*(?: / \d+)?) "
-    r"((?:(?!or |and |not )(?:[A-Za-z]{2,}|[°%mgshACFJKLNVWΩ]) (?:\^ \d )?(?:/ )?){0,2})"
+    r"((?:(?!or |and |not )(?:[A-Za-z]{2,}|[°%mgshACFJKLNVWΩ]) (?:\^ \d )?(?:/ )?){0,2}"
+    r"|(?:[平立] 方 )?(?:[毫厘分千] )?[米克升度元秒个] )"
 )
 
 

@@ -37,14 +37,12 @@ def read_block(content: str, options: Options) -> str | None:
     if opening := read_choice(tokens_at(text, 0), options):
         statements.insert(0, to_statement(0, opening, Strength.ANNOUNCED_LETTER))
     answer = _decide(text, options, statements, is_answer_block=True)
-    if answer and is_hedged(answer.letter, tokens_at(text, answer.start), options):
+    if not answer or is_hedged(answer.letter, tokens_at(text, answer.start), options):
         return None
-    if answer and opening and answer.letter == opening.letter:
-        # The block is all answer, so any other option that it puts forward is a hedge.
-        others = [label.letter for label in find_labels(text, options)]
-        others += [other.letter for other in statements if other.letter]
-        return answer.letter if set(others) <= {answer.letter} else None
-    return answer.letter if answer else None
+    # The block is all answer, so any other option that it puts forward is a hedge.
+    others = {s.letter for s in statements} | {x.letter for x in find_labels(text, options)}
+    is_opening = opening and opening.letter == answer.letter
+    return None if is_opening and others - {None, answer.letter} else answer.letter
 
 
 def _decide(
@@ -78,13 +76,10 @@ def is_retracted(text: str, statement: Statement) -> bool:
 
 
 def not_withdrawn(text: str, statements: list[Statement]) -> list[Statement]:
-    """The statements from the last self-correction, or the first "final answer", onwards."""
-    first = next(
-        (index for index, one in enumerate(statements) if _CALLED_FINAL.match(text, one.start)), 0
-    )
+    """Those from the last self-correction or refusal, or the first "final answer"."""
+    first = next((n for n, one in enumerate(statements) if _CALLED_FINAL.match(text, one.start)), 0)
     for index, (earlier, later) in enumerate(pairwise(statements), start=1):
-        if _CORRECTION.match(text, later.start) or _CORRECTION.search(
-            text, earlier.start + 1, later.start
-        ):
+        between = _CORRECTION.search(text, earlier.start + 1, later.start)
+        if between or earlier.says_not_listed or _CORRECTION.match(text, later.start):
             first = max(first, index)
     return statements[first:]

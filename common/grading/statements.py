@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
-from common.grading.choice import Choice, read_choice
+from common.grading.choice import NOT_LISTED, Choice, read_choice
 from common.grading.notation import tokenize
 from common.grading.options import Options
 from common.grading.windows import find_cues, preceding, tokens_at, window_at
@@ -23,6 +23,7 @@ class Statement(NamedTuple):
     start: int
     letter: str | None
     strength: Strength
+    says_not_listed: bool = False
 
 
 _PRAISE = (
@@ -90,17 +91,13 @@ _DETERMINERS = re.compile(rf"(?:\b(?:the|my|our) )?(?:{_PRAISE} ){{0,2}}$", re.I
 
 def find_statements(text: str, options: Options) -> list[Statement]:
     """The statements in the text, in order."""
-    statements = [
-        *_boxes(text, options),
-        *_announcements(text, options),
-        *_loose_announcements(text, options),
-        *_verdicts(text, options),
-    ]
+    statements = [*_boxes(text, options), *_announcements(text, options), *_verdicts(text, options)]
     return sorted(statements, key=lambda statement: statement.start)
 
 
 def to_statement(start: int, choice: Choice, strength: Strength) -> Statement:
-    return Statement(start, choice.letter, strength if choice.by_letter else Strength.OPTION_TEXT)
+    strength = strength if choice.by_letter else Strength.OPTION_TEXT
+    return Statement(start, choice.letter, strength, choice is NOT_LISTED)
 
 
 def _boxes(text: str, options: Options) -> Iterator[Statement]:
@@ -110,7 +107,7 @@ def _boxes(text: str, options: Options) -> Iterator[Statement]:
         if choice := read_choice(content, options):
             # A hedge may lie outside the box: "\boxed{A} or B".
             in_context = read_choice(tokenize(window), options)
-            if in_context and in_context.letter is None:
+            if choice.letter and in_context and in_context.letter is None:
                 choice = choice._replace(letter=None)
             yield to_statement(box.start(), choice, Strength.ANNOUNCED_LETTER)
         elif content not in ("", "LETTER "):
@@ -127,27 +124,17 @@ def braced(window: str) -> str:
 
 
 def _announcements(text: str, options: Options) -> Iterator[Statement]:
-    for cue in find_cues(_ANNOUNCEMENT, text):
-        yield from _announced(text, cue.start(), cue.end(), options, Strength.ANNOUNCED_LETTER)
-
-
-def _loose_announcements(text: str, options: Options) -> Iterator[Statement]:
+    cues = [(cue.start(), cue, Strength.ANNOUNCED_LETTER) for cue in find_cues(_ANNOUNCEMENT, text)]
     for cue in find_cues(_LOOSE_ANNOUNCEMENT, text):
         if whole := (_REST_OF_SUBJECT.match(text, cue.end()) if cue["subject"] else cue):
-            yield from _announced(text, cue.start(), whole.end(), options, Strength.VERDICT)
-
-
-def _announced(
-    text: str, start: int, end: int, options: Options, strength: Strength
-) -> Iterator[Statement]:
-    if not is_asserted(text, start):
-        return
-    tokens = tokens_at(text, end)
-    if _OPTION_LIST.match(text[end : end + 300]) or _is_quoted(text[start:end], tokens, options):
-        return
-    if choice := read_choice(tokens, options):
-        determiners = _DETERMINERS.search(_clause_before(text, start))
-        yield to_statement(start - len(determiners[0] if determiners else ""), choice, strength)
+            cues.append((cue.start(), whole, Strength.VERDICT))
+    for start, cue, strength in cues:
+        if not is_asserted(text, start) or _OPTION_LIST.match(text, cue.end(), cue.end() + 300):
+            continue
+        phrase, tokens = text[start : cue.end()], tokens_at(text, cue.end())
+        if not _is_quoted(phrase, tokens, options) and (choice := read_choice(tokens, options)):
+            determiners = _DETERMINERS.search(_clause_before(text, start))
+            yield to_statement(start - len(determiners[0] if determiners else ""), choice, strength)
 
 
 def is_asserted(text: str, start: int) -> bool:

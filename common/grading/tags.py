@@ -37,11 +37,9 @@ def answer_blocks(response: str) -> set[AnswerBlock]:
 
 
 def without_reasoning(response: str) -> str:
-    """The response with line breaks in place of its think blocks, so that offsets are kept.
-
-    A block that is cut off runs to the end. A closing tag that was never opened ends a block too,
-    since some chat templates put the opening tag in the prompt.
-    """
+    """The response with line breaks in place of its think blocks, so that offsets are kept."""
+    # A block that is cut off runs to the end. A closing tag that was never opened ends a block too,
+    # since some chat templates put the opening tag in the prompt.
     pieces = []
     position, is_thinking = 0, False
     for tag in THINK_TAG.finditer(response):
@@ -56,11 +54,7 @@ def without_reasoning(response: str) -> str:
 
 
 def reasoning_of(response: str) -> str:
-    """The text of the think blocks, or all of a response that has none, less any answer block.
-
-    A block that is cut off runs to the end. A closing tag that was never opened ends a block too,
-    since some chat templates put the opening tag in the prompt.
-    """
+    """The text of the think blocks, or all of a response that has none, less any answer block."""
     parts = THINK_TAG.split(response)
     texts, slashes = parts[::2], parts[1::2]
     if slashes:

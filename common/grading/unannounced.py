@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from string import ascii_uppercase as LETTERS
 from typing import NamedTuple
 
 from common.grading.choice import FIRST_STEP, read_choice, read_letter
@@ -15,23 +16,17 @@ class Answer(NamedTuple):
     letter: str
 
 
-class _Mention(NamedTuple):
-    start: int
-    letter: str
-    has_text: bool
-
-
 _LABEL = re.compile(
     r"(?:^|(?<=[.:!] ))[ *$#>-]{0,8}(?:\\[\[(] ?)?(?:\\[a-z]{2,7}\{)?(?:(?:Option|Choice) )?"
     r"(?:\([A-Za-z]\)|[A-Z](?=[*$}]{0,3}(?:[.:)]|[ \\\])]{0,4}$))|[a-z]\))",
     re.MULTILINE,
 )
 _MENTION = re.compile(
-    r"(?P<noun>\b(?:[Oo]ption|[Cc]hoice) [*$(]{0,4}[A-Z]\b[*$)]{0,4})|\([A-Za-z]\)"
+    r"(?P<noun>\b(?:[Oo]ption|[Cc]hoice) [*$(]{0,4}[A-Z]\b[*$)]{0,4})|(?<![A-Za-z])\([A-Za-z]\)"
     r"|\*\*[A-Z]\*\*|(?<![\w\\])[A-Z]\. "
 )
 _SENTENCE_END = re.compile(r"(?<![ *(][A-Z])[.!?][*\"]{0,2} +(?=[A-Z*])|\n")
-_DOUBT = re.compile(
+DOUBT = re.compile(
     r"\b(?:not|no|none|neither|cannot|unable|impossible|incorrect|wrong|except|if|whether|either"
     r"|(?-i:or)|without|eliminat\w+|exclud\w+|reject\w*|rules? out|ruled out|check\w*|consider"
     r"|let|look at|could|might|may|maybe|perhaps|fails?|unlikely|too)\b|n't|\?|[不错]|排除",
@@ -74,7 +69,7 @@ def unannounced_text(text: str, options: Options, *, is_answer_block: bool) -> A
     tokens = tokenize(sentence)
     picture = _LETTERED_PICTURE.search(tokens)
     if picture and options.texts.get(picture[1]) == f"{picture[1]} ":
-        return None if _DOUBT.search(sentence) else Answer(start, picture[1])
+        return None if DOUBT.search(sentence) else Answer(start, picture[1])
 
     letter = _only_option_in(tokens, options)
     if not letter or not (is_answer_block or sentence.rstrip("*$ ").endswith(".")):
@@ -132,10 +127,11 @@ def _opening(text: str, options: Options, labels: list[Answer]) -> Answer | None
     is_label = re.match(
         r"[(\[]|(?:Option |Choice )?\w (?:[.:)(-]|, [a-z]{2}|because |since |$)", line
     )
-    if not (is_label or _END_OF_LINE.match(choice.rest)):
+    numbers_a_part = line[0].islower() and choice.rest == tokens[2:] and line[2:3] == "."
+    if (numbers_a_part or not is_label) and not _END_OF_LINE.match(choice.rest):
         return None
     later = [label.letter for label in labels if label.start > start + _LABEL_CHARS]
-    begins_list = later and _follows(choice.letter, later[0]) and len(line.strip("(). ")) > 1
+    begins_list = later and choice.letter + later[0] in LETTERS and len(line.strip("(). ")) > 1
     return None if begins_list else Answer(start, choice.letter)
 
 
@@ -149,23 +145,19 @@ def _closing(text: str, options: Options, labels: list[Answer]) -> Answer | None
     before = text[: last.start].rstrip()[-40:]
     if _INTRODUCES_ANSWER.search(before):
         return last
-    continues_list = len(labels) > 1 and _follows(labels[-2].letter, last.letter)
+    continues_list = len(labels) > 1 and labels[-2].letter + last.letter in LETTERS
     begins_list = last.letter == "A" and re.search(r"(?i:options|choices)\W*$", before)
     return None if continues_list or begins_list or choice.rest.strip(" .") else last
 
 
-def _follows(letter: str, next_letter: str) -> bool:
-    return ord(next_letter) == ord(letter) + 1
-
-
 def _mention(text: str, options: Options, labels: list[Answer]) -> Answer | None:
     """A marked letter in running text: the last sentence's only one, or the only one there is."""
-    mentions = list(_mentions(text, options))
+    has_text = dict(_mentions(text, options))
     last_start, _ = _last_sentence(text)
-    candidates = [mention for mention in mentions if mention.start >= last_start] or mentions
+    candidates = [mention for mention in has_text if mention.start >= last_start] or [*has_text]
     if len({mention.letter for mention in candidates}) != 1:
         return None
-    mention = max(candidates, key=lambda candidate: candidate.has_text)
+    mention = max(candidates, key=lambda candidate: has_text[candidate])
     if any(abs(label.start - mention.start) <= _LABEL_CHARS for label in labels):
         return None
     choice = read_choice(tokens_at(text, mention.start), options)
@@ -176,14 +168,14 @@ def _mention(text: str, options: Options, labels: list[Answer]) -> Answer | None
     is_closing = mention.start >= last_start and text.rstrip().endswith((".", ")", "*"))
     is_aside = re.search(r"(?:\(|\b(?:in|by|with) )$", before)
     is_predicate = _INTRODUCES_ANSWER.search(before) and not re.match("[a-z]", after)
-    if mention.has_text or (is_closing and is_predicate):
+    if has_text[mention] or (is_closing and is_predicate):
         before = " ".join(before.rpartition("?")[2].split()[-3:])
     elif not (_CONCLUSION.search(before + after) or (is_closing and not after and is_aside)):
         return None
-    return None if _DOUBT.search(f"{before} {after}") else Answer(mention.start, mention.letter)
+    return None if DOUBT.search(f"{before} {after}") else Answer(mention.start, mention.letter)
 
 
-def _mentions(text: str, options: Options) -> Iterator[_Mention]:
+def _mentions(text: str, options: Options) -> Iterator[tuple[Answer, bool]]:
     for mark in find_cues(_MENTION, text):
         tokens = tokens_at(text, mark.start())
         if not ((choice := read_letter(tokens, options)) and choice.letter):
@@ -196,7 +188,7 @@ def _mentions(text: str, options: Options) -> Iterator[_Mention]:
             or (choice.rest == ". " and "answer" in preceding(text, mark.start(), 40))
         )
         if mark["noun"] or has_text or is_introduced:
-            yield _Mention(mark.start(), choice.letter, has_text)
+            yield Answer(mark.start(), choice.letter), has_text
 
 
 def _only_option_in(tokens: str, options: Options) -> str | None:
@@ -208,12 +200,10 @@ def _only_option_in(tokens: str, options: Options) -> str | None:
         for letter, own in options.texts.items()
         if own and not re.fullmatch("[A-Za-z] ", own) and f" {own.lower()}" in sentence
     }
-    if not named:
-        return None
-    longest = max(named.values(), key=len)
+    longest = max(named.values(), key=len, default=" ")
     remainder = sentence.replace(longest, " ")
     letters = [letter for letter, own in named.items() if own == longest or own in remainder]
-    return letters[0] if len(letters) == 1 and not _DOUBT.search(remainder) else None
+    return letters[0] if len(letters) == 1 and not DOUBT.search(remainder) else None
 
 
 def _last_sentence(text: str) -> tuple[int, str]:

@@ -1,51 +1,58 @@
-"""The unit at the end of an open answer, by one name however it is written."""
+"""The unit, or the things counted, at the end of an open answer, by one name however written."""
 
 import re
 
+from common.grading.unannounced import DOUBT
+
 # A bare C may be either of two units, and no question could take one for the other.
 _SPELLINGS = """
-    mm millimeter millimetre | cm centimeter centimetre | dm | m meter metre
-    | km kilometer kilometre | in inch inches | ft foot feet | yd yard | mi mile
-    | mg milligram | g gram | kg kilogram | lb pound | oz ounce
-    | mL ml milliliter millilitre | L liter litre
-    | ms | s sec second | min minute | h hr hour | day | week | month | year | mi/h mph
-    | N newton | kN | J joule | kJ | W watt | kW | V volt | A amp ampere | Ω ohm
-    | Hz hertz | kHz | Pa pascal | kPa | K kelvin | mol mole | °C C coulomb | °F F
-    | dollar | cent | euro | am AM | pm PM
+    mm millimeter millimetre 毫米 | cm centimeter centimetre 厘米 | dm 分米 | m meter metre 米
+    | km kilometer kilometre 千米 公里 | in inch inches | ft foot feet | yd yard | mi mile
+    | mg milligram 毫克 | g gram 克 | kg kilogram 千克 公斤 | lb pound | oz ounce | ton 吨
+    | mL ml cc milliliter millilitre 毫升 | L l liter litre 升 | ms | s sec second 秒
+    | min minute 分钟 | h hr hour 小时 | day 天 | week 周 | month 个月 | year yr 年 岁 | mi/h mph
+    | N newton 牛 | kN | J joule 焦 | kJ | W watt 瓦 | kW | V volt 伏 | A amp ampere 安 | Ω ohm 欧
+    | Hz hertz | kHz | Pa pascal | kPa | K kelvin | mol mole | C Celsius coulomb | F Fahrenheit
+    | ° deg degree 度 | dollar | cent | euro | yuan 元 | am AM | pm PM | th st nd rd | hectare 公顷
+    | 个 | 只 | 条 | 人 | 本 | 次 | 张 | 种 | 棵 | 块
 """
-_UNITS = {
+_UNITS = {"unit": "", "units": ""} | {
     name + plural: names[0]
     for names in map(str.split, _SPELLINGS.split("|"))
     for name in names
     for plural in ("", "s" * (len(name) > 2))
 }
-_MARKUP = re.compile(r"\\(?:text|mathrm) ?\{([^{}]*)\}|\\[,; ]")
-_QUANTITY = re.compile(
-    r"(?P<value>.*[\d})]|.*\\pi)(?P<space> *)(?:(?:square|cubic|sq) )?(?P<unit>°?[A-Za-zΩ]+)"
-    r"(?:\^\{?(?P<power>[23])\}?)?"
-    r"(?:(?:/| per )(?P<per>[A-Za-z]+)(?:\^\{?(?P<per_power>[23])\}?)?)?"
-)
+_MARKUP = re.compile(r"\\(?:text|mathrm|mbox) ?\{((?:[^{}]|\{\d\})*)\}")
+_POWER = re.compile(r"\b(?:square |cubic |sq(?!u) ?)(?=\w)|[平立]方|(?<=[A-Za-z]) ?\^\{?[23]\}?$")
+_NAME = re.compile(r"°|[^\W\d_]+")
+_VALUE = r".*?(?:(?:[\d})%]|\\pi)(?! ?[nrxy]\b)|(?<![A-Za-z])[nrxy](?= ))"
+_QUANTITY = re.compile(rf"({_VALUE})( ?)((?:[^\W\d_]|[° /]|\^\{{?[23]\}}?(?![\d}}]))+)")
 _NUMBER = re.compile(r"-?[\d.,]+(?:[eE][-+]?\d+| ?\\times ?10\^\{?-?\d+\}?)?")
+# After a number, these words make another number of it, or a bound.
+_CHANGES_NUMBER = re.compile(
+    r"(?i)\b(?:and|to|than|time|plus|minus|over|least|most|above|below|squared|cubed|factorial|root"
+    r"|hundred|thousand|\w+illion|dozen|lakh|crore|half|halve|third|quarter|(?!month)\w{3,}th|zero"
+    r"|one|two|three|four|five|six|seven|eight|nine|ten|\w+teen|negative|sin|cos|tan|log|alpha|beta"
+    r"|theta|abc?|[xyz]+|(?-i:[iek]))s?\b"
+)
 
 
 def split_unit(latex: str) -> tuple[str, str]:
     """The value and its unit, or the whole text and "". An area's or volume's power is left out."""
-    plain = _MARKUP.sub(lambda markup: f" {markup[1] or ''}", latex)
-    plain = re.sub(r"\^\{?\\circ\}? *", "°", plain).strip()
-    if not (quantity := _QUANTITY.fullmatch(plain)):
+    plain = re.sub(r"\^ ?\{? ?\\circ ?\}?", " ° ", _MARKUP.sub(r" \1", latex))
+    plain = re.sub(r"(?<=\bsq)\.|(?<=\b[ap])\.(?=m)", "", " ".join(plain.split()))
+    if not (quantity := _QUANTITY.fullmatch(plain.replace(" per ", "/"))):
         return latex, ""
-    names = [name for name in quantity.group("unit", "per") if name]
-    is_algebra = not _MARKUP.search(latex) and _reads_as_algebra(quantity)
-    if is_algebra or not all(name in _UNITS for name in names):
-        return latex, ""
-    unit = "/".join(_UNITS[name] for name in names)
-    return quantity["value"], unit + (quantity["per_power"] or "")
-
-
-def _reads_as_algebra(quantity: re.Match[str]) -> bool:
-    """As `2h`, `6 s^2` and `4\\pi A` do, but not `2 h` or `12m`."""
-    unit = quantity["unit"]
-    if quantity["per"] or not (len(unit) == 1 or unit == "mg"):
-        return False
-    is_set_apart = quantity["space"] or unit in ("m", "g", "mg")
-    return not (is_set_apart and _NUMBER.fullmatch(quantity["value"]) and not quantity["power"])
+    value, space, words = quantity.groups()
+    unit = re.sub("[{}]", "", words if "/" in words else _POWER.sub("", words))
+    if unknown := "".join(name for name in _NAME.findall(unit) if name not in _UNITS):
+        is_plain = space and re.match("[a-z]{3}|[a-z]{2} ", unit)
+        if not unknown.isascii() or DOUBT.search(unit) or _CHANGES_NUMBER.search(unit):
+            return latex, ""
+    else:
+        # `2h`, `6 s^2` and `4\pi A` are algebra, but `2 h`, `12m` and `4\pi m^2` are not.
+        is_measure = (space or words in ("m", "g", "mg")) and _NUMBER.fullmatch(value)
+        is_letter = re.fullmatch("[A-Za-z]|mg", unit)
+        is_plain = not is_letter or (is_measure and unit == words) or (space and unit == "m")
+    unit = _NAME.sub(lambda name: _UNITS.get(name[0], name[0].removesuffix("s")), unit)
+    return (value, unit) if is_plain or _MARKUP.search(latex) else (latex, "")

@@ -15,18 +15,14 @@ _VISIBLE = re.compile(r"\S")
 def find_cues(pattern: re.Pattern[str], text: str) -> list[re.Match[str]]:
     """The pattern's first and last few matches. The middle of a huge text is not searched."""
     start, end = first_visible(text), len(text.rstrip())
-    middle = end - EDGE_CHARS
-    if middle - start <= EDGE_CHARS:
-        matches = pattern.finditer(text, start, end)
-    else:
-        head = pattern.finditer(text, start, start + EDGE_CHARS)
-        matches = chain(head, pattern.finditer(text, middle, end))
+    edges = [(start, start + EDGE_CHARS), (end - EDGE_CHARS, end)]
+    spans = edges if end - start > 2 * EDGE_CHARS else [(start, end)]
+    matches = chain.from_iterable(pattern.finditer(text, *span) for span in spans)
     return [*islice(matches, MAX_CUES), *deque(matches, maxlen=MAX_CUES)]
 
 
 def first_visible(text: str, position: int = 0) -> int:
-    visible = _VISIBLE.search(text, position)
-    return visible.start() if visible else len(text)
+    return visible.start() if (visible := _VISIBLE.search(text, position)) else len(text)
 
 
 def window_at(text: str, position: int) -> str:

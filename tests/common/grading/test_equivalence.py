@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from common.grading import equivalence
 from common.grading.equivalence import count_different, matches_gold
 from tests.helpers import ROOT
 
@@ -62,6 +63,46 @@ from tests.helpers import ROOT
         ("0.50-2.0", "0.5-2"),
         (r"2\sqrt{3}", r"2\sqrt{3} \text{ N}"),
         (r"2\sqrt{3}", r"2\sqrt{3} m"),
+        ("1234567.5", "1 234 567.5"),
+        (r"\frac{1}{2000}", "1/2 000"),
+        ("7", r"\log_2 128"),
+        ("1.5", "1 1/2"),
+        ("1.5", "1½"),
+        ("6", "2(3)"),
+        ("2", r"4\left(\frac{1}{2}\right)"),
+        ("0.001", "10⁻³"),
+        ("x^4", "x⁴"),
+        (r"\frac{\pi}{2}", "pi/2"),
+        (r"2\pi r", "2*Pi*r"),
+        (r"2\sqrt{3}", "sqrt 12"),
+        (r"\sqrt{2x+2}", "sqrt(2(x+1))"),
+        ("2", r"\sqrt[3]{8}"),
+        ("0.5", "sin(pi/6)"),
+        ("tan", "Tan"),
+        ("1", "(-1)^{10^{9}}"),
+        ("8", "2**3"),
+        ("0.25", "2^-2"),
+        ("300000", "3 x 10^5"),
+        ("2x", r"2x \text{ cm}"),
+        ("19", r"19\text{ sq.cm}"),
+        ("3:30", "3:30 p.m."),
+        (r"\frac{1}{302!}", r"\frac{1}{302 \cdot 301!}"),
+        (r"1 + \sqrt{2}", r"\sqrt{3 + 2\sqrt{2}}"),
+        ("10^{10^{100}}", "10^{ 10^{100} }"),
+        ("18 m", "18米"),
+        ("18", "面积是18平方厘米"),
+        ("40°", "40度"),
+        ("5", "5个"),
+        ("2.5千克", "2.5公斤"),
+        ("12 cm^2", "12 square units"),
+        ("12 cm", "The side is 12 cm long."),
+        ("3", "The triangle has 3 sides."),
+        ("3", "The number of cubes that are not red is 3."),
+        ("3", "3rd"),
+        ("5", r"5 \text{ kWh}"),
+        ("25°", "25°C"),
+        ("0.25", "25 percent"),
+        (r"\boxed{2} and \boxed{-7}", "-7, 2"),
     ],
 )
 def test_the_same_answer_in_other_words_matches(gold, answer):
@@ -115,6 +156,36 @@ def test_the_same_answer_in_other_words_matches(gold, answer):
         (r"4\pi A", r"4\pi"),
         (r"\frac{1}{2}mg", r"\frac{1}{2}"),
         ("2 m/s", "2 m/s^2"),
+        *[("43", f"3{gap}40") for gap in (" ", r"\,", r"\ ", "~", r"\quad ")],
+        ("5", "2(3)"),
+        *[("5", product) for product in ("(2)(3)", "(2)3", "2[3]")],
+        *[("2", f"2 {factor}") for factor in ("alpha", "xyz", r"\mathrm{x}")],
+        ("3:30 am", "3:30 p.m."),
+        ("4.5", r"4\left(\frac{1}{2}\right)"),
+        ("1", "1 1/2"),
+        ("0", "0.0000001"),
+        ("e^{-100}", "e^{-101}"),
+        ("2^{1000}", "2^{1000} + 1"),
+        ("10^{-20}x", "10^{-21}x"),
+        ("(1, 0.00000001)", "(1, 0.00000002)"),
+        ("10^{-400}", "10^{-500}"),
+        *[("2", answer) for answer in ("2t", "2c", "2ab", "2 + 3h - 3", r"2\mathrm{i}")],
+        ("3", r"3\text{ cm}, 4\text{ cm}"),
+        *[("3", f"3{scale}") for scale in ("万", "千", r"\text{万}", "米或4米", "米多")],
+        ("3", "不是3"),
+        ("18平方米", "18平方厘米"),
+        ("2 red balls", "2 blue balls"),
+        ("12 km east", "12 km west"),
+        *[
+            ("6", sentence)
+            for sentence in (
+                *("6 million", r"6\text{ million}", "6 squared", "6 and a half", "6 fifths"),
+                *("There are 6 or seven.", "There are at least 6 cubes.", "There are 6 at most."),
+                *("There are not 6 cubes.", "It does not have 6 sides.", "No bar has 6 parts."),
+                *("It is a multiple of 6.", "Suppose there are 6 cubes.", "6 is wrong"),
+                *("There are 6 cubes and 2 balls.", "It is 6 below zero.", "Figure 6 is blurred."),
+            )
+        ],
     ],
 )
 def test_another_answer_or_a_hedge_does_not(gold, answer):
@@ -128,6 +199,39 @@ def test_fractions_match_by_value(value, factor):
 
     assert matches_gold(str(value), written(value))
     assert not matches_gold(str(value), written(value + Fraction(1, 21)))
+
+
+@given(st.integers(1000, 10**10), st.sampled_from([*" \u2009\u202f\xa0'_~,", r"\,", "{,}", r",\!"]))
+def test_thousands_may_be_set_apart(number, separator):
+    written = f"{number:,}".replace(",", separator)
+    assert matches_gold(str(number), written)
+    assert not matches_gold(str(sum(map(int, f"{number:,}".split(",")))), written)
+
+
+@given(st.integers(1, 9), st.integers(-300, 300), st.sampled_from(["", ".0"]))
+def test_numbers_of_any_size_are_told_apart(digit, power, point):
+    gold = rf"{digit}{point} \times 10^{{{power}}}"
+    assert matches_gold(gold, rf"10^{{{power}}} \cdot {digit}{point}")
+    assert not matches_gold(gold, rf"{digit + 1}{point} \times 10^{{{power}}}")
+
+
+def test_a_slow_answer_costs_one_time_out_however_many_it_meets(monkeypatch):
+    slow, ask, time_outs = ["y + 901", "y + 902", "y + 903"], equivalence._Comparer.ask, []
+
+    def ask_or_time_out(comparer, *pair):
+        return time_outs.append(pair) if set(pair) & set(slow) else ask(comparer, *pair)
+
+    monkeypatch.setattr(equivalence._Comparer, "ask", ask_or_time_out)
+    assert count_different([*slow, "904", "904.0", *slow]) == 4
+    assert len(time_outs) == 3
+    equivalence._compare.cache_clear()
+
+
+def test_vast_numbers_are_given_up_without_a_time_out(monkeypatch):
+    assert matches_gold("905.0", "905")
+    monkeypatch.setattr(equivalence._Comparer, "_start", lambda _: pytest.fail("It was ended."))
+    assert count_different(["8^{8^{8^8}}", "7^{7^{7^7}}", "(10^{12})!"]) == 3
+    assert matches_gold("906.0", "906")
 
 
 def test_equivalent_answers_count_as_one():
@@ -156,11 +260,13 @@ for read in sympy.sympify, sympy.parse_expr, sympy.Number:
 
 @pytest.mark.slow
 def test_a_tower_of_powers_cannot_hang_a_thread_or_spoil_other_grades(capsys):
-    pairs = [("1", "9^{9^{9^9}}"), *((f"{n}.0", str(n + n % 2)) for n in range(100, 110))]
+    # The first is given up at once, and the second runs out of time.
+    pairs = [("1", "9^{9^{9^9}}"), ("1", "(9^{999999})^{999999}")]
+    pairs += [(f"{n}.0", str(n + n % 2)) for n in range(100, 110)]
     with ThreadPoolExecutor(4) as threads:
         verdicts = list(threads.map(lambda pair: matches_gold(*pair), pairs))
-    assert verdicts == [False, *[True, False] * 5]
-    assert "took too long" in capsys.readouterr().out
+    assert verdicts == [False, False, *[True, False] * 5]
+    assert capsys.readouterr().out.count("took too long") == 2
 
 
 @pytest.mark.slow
