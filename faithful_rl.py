@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from common.grading.answer import read_answer as read_answer
     from common.grading.correctness import is_correct as is_correct
     from common.grading.format import is_well_formatted as is_well_formatted
+    from common.models.answer_form import AnswerForm as AnswerForm
     from common.models.prompt import Decoding as Decoding
     from common.models.prompt import Prompt as Prompt
     from common.rewards.term import Judgement as Judgement
@@ -39,6 +40,7 @@ _NAMES_BY_MODULE = {
     "common.grading.answer": ["read_answer"],
     "common.grading.correctness": ["is_correct"],
     "common.grading.format": ["is_well_formatted"],
+    "common.models.answer_form": ["AnswerForm"],
     "common.models.prompt": ["Decoding", "Prompt"],
     "common.rewards.term": ["Judgement", "RewardTerm", "StepContext"],
     "common.sampling.rollout": ["Group", "Response"],

@@ -4,12 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import lru_cache
 
+from common.data.question import Question
 from common.errors import UserError
-from common.rewards.term import Judgement, StepContext
+from common.rewards.term import NO_GOLD, Judgement, StepContext
 from common.sampling.rollout import Group
 from rlrr.encoder import Encoder
 from rlrr.exemplars import read_exemplars
 from rlrr.reading import Reader, Reading, Sentence
+from rlrr.wording import specifics_of
 
 NEVER_PAID = ("guess", "none")
 
@@ -75,11 +77,19 @@ class _ReasoningTerm(ABC):
 
 
 class Patterns(_ReasoningTerm):
+    def obstacle(self, question: Question) -> str | None:
+        return NO_GOLD if question.gold is None else None
+
     def _value(self, reading: Reading, paid: set[str], is_right: bool) -> float:
         return len(paid) / len(self._chosen)
 
 
 class Alignment(_ReasoningTerm):
+    def obstacle(self, question: Question) -> str | None:
+        if not specifics_of(question.rationale or ""):
+            return "there is no rationale to cover. Give each a `rationale`, or set the weight to 0"
+        return NO_GOLD if question.gold is None else None
+
     def _value(self, reading: Reading, paid: set[str], is_right: bool) -> float:
         return reading.coverage if is_right else 0.0
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from common.data.question import Question
-from common.grading.answer import names_answer, read_answer
+from common.grading.answer import names_answer
 from common.models.prompt import Prompt, TokenIds
 from common.rewards.term import Judgement, StepContext
-from common.sampling.rollout import Group
+from common.sampling.rollout import Group, Response
 from common.sampling.sampler import Request, Start
 from common.seeding import derive_seed
 from scs.perturbation import View, draw_view
@@ -32,21 +32,23 @@ class Consistency:
     noise: bool
     share_views: bool
 
+    def obstacle(self, question: Question) -> str | None:
+        if self.noise and not question.images:
+            return "the model gets no image to add noise to. reward.scs.noise=false does without"
+        return None
+
     def judge(
         self, groups: Sequence[Group], context: StepContext | None
     ) -> list[list[Judgement]] | None:
         if context is None:
             return None
         decode = context.sampler.decode
-        trials = [
-            [
-                _Trial(
-                    g, n, kept_tokens(response, g.question.options, self.truncation_ratio, decode)
-                )
-                for n, response in enumerate(g.responses)
-            ]
-            for g in groups
-        ]
+
+        def cut(group: Group, response: Response) -> TokenIds:
+            options, form = group.question.options, group.prompt.form
+            return kept_tokens(response, options, self.truncation_ratio, decode, form)
+
+        trials = [[_Trial(g, n, cut(g, r)) for n, r in enumerate(g.responses)] for g in groups]
         self._resample([trial for of_group in trials for trial in of_group], context)
         return [[_judge(trial, decode(trial.kept)) for trial in of_group] for of_group in trials]
 
@@ -73,7 +75,9 @@ class Consistency:
         for members, completions in zip(by_view.values(), sampled, strict=True):
             for (trial, _), completion in zip(members, completions, strict=True):
                 text = context.sampler.decode(trial.kept + completion.ids)
-                trial.answers.append(read_answer(text, trial.group.question.options))
+                trial.answers.append(
+                    trial.group.prompt.form.read(text, trial.group.question.options)
+                )
 
     def _view(self, trial: _Trial, number: int, seed: int) -> View | Prompt:
         prompt = trial.group.prompt

@@ -6,7 +6,6 @@ from typing import Any
 
 from common.data.question import Question
 from common.evaluation.study import ProbeSettings, Record, question_record
-from common.grading.answer import read_answer
 from common.models.codec import Codec
 from common.models.prompt import TokenIds
 from common.sampling.rollout import Group, roll_out
@@ -41,8 +40,9 @@ class Probe(ProbeSettings):
         return f"{describe_curves(summary)}\n\nThe plot is probe.svg."
 
     def _cuts(self, group: Group, sampler: Sampler) -> dict[float, TokenIds]:
+        response, options, form = group.responses[0], group.question.options, group.prompt.form
         return {
-            ratio: kept_tokens(group.responses[0], group.question.options, ratio, sampler.decode)
+            ratio: kept_tokens(response, options, ratio, sampler.decode, form)
             for ratio in sorted(self.ratios)
         }
 
@@ -65,7 +65,7 @@ class Probe(ProbeSettings):
         question, response, remaining = group.question, group.responses[0], iter(completions)
         answers = {
             kept: [
-                read_answer(sampler.decode(kept + next(remaining).ids), question.options)
+                group.prompt.form.read(sampler.decode(kept + next(remaining).ids), question.options)
                 for _ in range(self.resamples)
             ]
             for kept in dict.fromkeys(cuts.values())

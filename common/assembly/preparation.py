@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import torch
 
+from common.assembly.rewards import warn_of_obstacles
 from common.assembly.screening import screen
 from common.config.schema import Config, LoraConfig
 from common.console import say, warn
@@ -11,6 +12,7 @@ from common.data.datasets import Dataset
 from common.models.codec import Codec
 from common.models.loading import load_codec, load_policy, model_source
 from common.parallel.world import ALONE, World
+from common.rewards.total import Reward
 from common.tracking.run_folder import RunFolder
 from common.training.saving import export_model
 from common.training.start_cache import cached_start
@@ -18,7 +20,7 @@ from common.training.warm_start import warm_start
 
 
 def prepare(
-    config: Config, dataset: Dataset, folder: RunFolder, world: World
+    config: Config, dataset: Dataset, folder: RunFolder, world: World, reward: Reward | None = None
 ) -> tuple[Dataset, Codec, str]:
     """Also returns where the starting model is. It is the KL's reference and LoRA's base too."""
     has_start = world.on_main(folder.start.exists)
@@ -28,6 +30,9 @@ def prepare(
         world.on_main(lambda: folder.write_setup(config))
         dataset = screen(dataset, codec, config, folder.path, world)
         _announce(config, dataset, codec, world)
+        if reward and not config.algorithm.supervised:
+            sees = codec.family.sees_images
+            warn_of_obstacles(reward, [q if sees else replace(q, images=()) for q in dataset.train])
         if has_start or not (config.train.warm_start.steps or config.model.name == "tiny"):
             return dataset, codec, source
         world.on_main(lambda: _make_start(source, codec, config, folder))

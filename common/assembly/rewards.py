@@ -1,5 +1,6 @@
 """Builds the reward that a config describes. `scs` and `rlrr` plug in here, by `_target_`."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -7,11 +8,12 @@ from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 
 from common.config.sections.reward import RewardConfig
+from common.console import warn
 from common.data.question import Question
 from common.errors import UserError
 from common.rewards.custom import CustomTerm
 from common.rewards.importing import describe_error, import_function, make_importable
-from common.rewards.term import RewardTerm
+from common.rewards.term import Demanding, RewardTerm
 from common.rewards.total import Reward
 
 
@@ -22,8 +24,25 @@ def build_reward(config: RewardConfig, questions: Sequence[Question]) -> Reward:
             function = import_function(f"reward.custom.{name}", config.custom[name])
             terms[name] = CustomTerm(name, function, questions, config.custom_messages)
         else:
-            terms[name] = _build_term(name, config.terms[name])
+            terms[name] = _build_term(name, config.settings_of(name))
     return Reward(terms, config.weights)
+
+
+def warn_of_obstacles(reward: Reward, questions: Sequence[Question]) -> None:
+    """Apart from `build_reward`, which a launcher and each of its workers call."""
+    for name, term in reward.terms.items():
+        found = map(term.obstacle, questions) if isinstance(term, Demanding) else ()
+        try:
+            obstacles = Counter(filter(None, found))
+        except Exception as error:
+            raise UserError(
+                f"reward.terms.{name} raised {describe_error(error)} in `obstacle`."
+            ) from error
+        for obstacle, count in obstacles.items():
+            warn(
+                f"reward.alpha.{name}={reward.alphas[name]:g} cannot do its work on {count} of "
+                f"{len(questions)} questions: {obstacle}."
+            )
 
 
 def _build_term(name: str, settings: Mapping[str, object]) -> RewardTerm:

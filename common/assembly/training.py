@@ -43,7 +43,7 @@ def train(
     keep, uses_lora = config.train.keep_checkpoints, config.model.lora.rank > 0
     checkpoints = Checkpoints(folder.checkpoints, keep, world, adapter_only=uses_lora)
     checkpoint = checkpoints.newest_whole()
-    dataset, codec, start = prepare(config, dataset, folder, world)
+    dataset, codec, start = prepare(config, dataset, folder, world, reward)
     config = fit_to_gpu(config, start, dataset.train + dataset.validation, world)
     with needing_memory(config):
         progress = Progress(digest_ids(dataset.questions))

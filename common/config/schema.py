@@ -4,9 +4,9 @@ A key that is added also needs a default here, which is what the config.yaml of 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -64,11 +64,16 @@ class PromptConfig(Section):
     instruction: str
     open_instruction: str | None = None
     """For a question without options. With None, it gets `instruction` too."""
+    strict: ClassVar[bool] = False
 
     def instruction_for(self, options: Sequence[str]) -> str:
         if options or self.open_instruction is None:
             return self.instruction
         return self.open_instruction
+
+
+class _StrictPromptConfig(PromptConfig):
+    strict = True
 
 
 @dataclass(frozen=True)
@@ -147,6 +152,11 @@ class Config(Section):
     train: TrainConfig
     fitted: tuple[str, ...] = ()
     """The sizes that nobody has set, which follow a GPU's memory. It is found, not typed."""
+
+    def __post_init__(self) -> None:
+        # Whatever is given the prompt's settings then reads answers as the reward does.
+        kind = _StrictPromptConfig if self.reward.strict_answers else PromptConfig
+        object.__setattr__(self, "prompt", kind(**asdict(self.prompt)))
 
     @property
     def start_seed(self) -> int:

@@ -12,6 +12,7 @@ from common.data.images import IMAGE_ERRORS, ImageSource, load_image
 from common.data.prefetch import Prefetcher
 from common.data.question import Question, render_question
 from common.errors import UserError
+from common.models.answer_form import form_for
 from common.models.prompt import Prompt, TokenIds
 
 if TYPE_CHECKING:
@@ -63,7 +64,9 @@ class Codec:
         ids: list[int] = []
         for token in self.chat_ids(text, len(images)):
             ids += next(expansions) if token == self.family.image_token_id else [token]
-        return Prompt(text, tuple(ids), tuple(images))
+        return Prompt(
+            text, tuple(ids), tuple(images), form=form_for(self.wording, question.options)
+        )
 
     def chat_ids(self, text: str, images: int) -> TokenIds:
         """The chat up to the model's turn, with a single placeholder for each image."""

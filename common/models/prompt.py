@@ -1,8 +1,10 @@
 """What a model is given, and the rules by which it may answer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from PIL.Image import Image
+
+from common.models.answer_form import AnswerForm
 
 TokenIds = tuple[int, ...]
 
@@ -18,6 +20,8 @@ class Prompt:
     images: tuple[Image, ...]
     perturbed: bool = False
     """Its images will not be seen again, so their features are not worth keeping."""
+    form: AnswerForm = field(default_factory=AnswerForm)
+    """How it asks for the answer, and so how a response to it is read."""
 
 
 @dataclass(frozen=True)

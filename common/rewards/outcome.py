@@ -1,14 +1,16 @@
-"""The terms that look only at a response's answer and its tags."""
+"""The terms that look only at a response's answer and its form."""
 
 from collections.abc import Sequence
 
 from common.data.question import Question
-from common.grading.format import is_well_formatted
-from common.rewards.term import Judgement, StepContext
+from common.rewards.term import NO_GOLD, Judgement, StepContext
 from common.sampling.rollout import Group
 
 
 class Accuracy:
+    def obstacle(self, question: Question) -> str | None:
+        return NO_GOLD if question.gold is None else None
+
     def judge(self, groups: Sequence[Group], context: StepContext | None) -> list[list[Judgement]]:
         return [
             [_accuracy(response.answer, group.question) for response in group.responses]
@@ -19,7 +21,7 @@ class Accuracy:
 class Format:
     def judge(self, groups: Sequence[Group], context: StepContext | None) -> list[list[Judgement]]:
         return [
-            [Judgement(float(is_well_formatted(response.text))) for response in group.responses]
+            [Judgement(float(group.prompt.form.is_kept(r.text))) for r in group.responses]
             for group in groups
         ]
 

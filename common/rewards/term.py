@@ -4,9 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
 
+from common.data.question import Question
 from common.models.prompt import Decoding
 from common.sampling.rollout import Group
 from common.sampling.sampler import Sampler
+
+NO_GOLD = "there is no gold answer. Give each a `gold`"
 
 
 @dataclass(frozen=True)
@@ -44,3 +47,11 @@ class Loadable(Protocol):
     """A term with a model of its own."""
 
     def load(self) -> None: ...
+
+
+@runtime_checkable
+class Demanding(Protocol):
+    """A term that needs something of the data."""
+
+    def obstacle(self, question: Question) -> str | None:
+        """What keeps the term from doing its work on this question, for a warning."""

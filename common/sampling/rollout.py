@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from common.data.question import Question
-from common.grading.answer import read_answer
 from common.models.codec import Codec
 from common.models.prompt import Decoding, Prompt, TokenIds
 from common.sampling.sampler import Request, Sampler, Start
@@ -47,7 +46,7 @@ def roll_out(
         responses = []
         for done in completions:
             text = sampler.decode(done.ids)
-            answer = read_answer(text, question.options)
+            answer = prompt.form.read(text, question.options)
             responses.append(Response(text, answer, done.ids, done.logprobs, done.cut_off))
         groups.append(Group(question, prompt, responses))
     return groups

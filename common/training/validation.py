@@ -6,8 +6,8 @@ from statistics import fmean
 
 from common.console import progress
 from common.data.question import Question
-from common.grading.format import is_well_formatted
 from common.lab.checker import check_record, fault_rates
+from common.models.answer_form import form_for
 from common.models.codec import Codec
 from common.parallel.world import World
 from common.sampling.rollout import Response, answer_greedily
@@ -32,9 +32,10 @@ class Validator:
         # Graded where it was sampled, so that every worker has the same figures.
         graded = self.world.divide(self.questions, self._grade)
         responses = [response for response, _ in graded]
+        forms = [form_for(self.codec.wording, question.options) for question in self.questions]
         figures = {
             "accuracy": fmean(is_right for _, is_right in graded),
-            "format": fmean(is_well_formatted(response.text) for response in responses),
+            "format": fmean(form.is_kept(r.text) for form, r in zip(forms, responses, strict=True)),
             "unreadable": fmean(response.answer is None for response in responses),
             "cut_off": fmean(response.cut_off for response in responses),
         }

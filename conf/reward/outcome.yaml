@@ -7,6 +7,9 @@ alpha:
   alignment: 0.0
   redundancy: 0.0
 
+# Read an answer only from the tags or the box that the prompt asks for.
+strict_answers: false
+
 scs:
   truncation_ratio: 0.8
   resamples: 4

@@ -1,10 +1,10 @@
 """The terms of the reward, and their weights."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, fields
 from typing import Annotated, Any
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, TypeAdapter, ValidationError
 
 from common.config.sections.base import Section, Text
 
@@ -27,6 +27,27 @@ class RLRRConfig(Section):
 
 
 @dataclass(frozen=True)
+class _RLRRTermConfig(RLRRConfig):
+    patterns_alpha: float
+
+
+@dataclass(frozen=True)
+class _NoSettings(Section):
+    pass
+
+
+# By class and not by the term's name, since a user may list a built-in class under another.
+_SETTINGS_BY_TARGET: dict[str, type] = {
+    "common.rewards.outcome.Accuracy": _NoSettings,
+    "common.rewards.outcome.Format": _NoSettings,
+    "scs.consistency.Consistency": SCSConfig,
+    "rlrr.terms.Patterns": _RLRRTermConfig,
+    "rlrr.terms.Alignment": _RLRRTermConfig,
+    "rlrr.terms.Redundancy": _RLRRTermConfig,
+}
+
+
+@dataclass(frozen=True)
 class RewardConfig(Section):
     alpha: dict[str, float]
     scs: SCSConfig
@@ -34,12 +55,21 @@ class RewardConfig(Section):
     custom: dict[str, Text]
     custom_messages: bool
     terms: dict[str, dict[str, Any]]
+    strict_answers: bool = False
 
     @property
     def weights(self) -> dict[str, float]:
         """The alphas of the terms that are computed."""
         alphas = self.alpha | {name: self.alpha.get(name, 1.0) for name in self.custom}
         return {name: alpha for name, alpha in alphas.items() if alpha != 0}
+
+    def settings_of(self, name: str) -> dict[str, Any]:
+        """A built-in term gets its settings in their types, so that `noise=no` is false."""
+        settings = self.terms[name]
+        if not (kind := _SETTINGS_BY_TARGET.get(str(settings.get("_target_")))):
+            return settings
+        own = {key: value for key, value in settings.items() if not key.startswith("_")}
+        return settings | asdict(TypeAdapter(kind).validate_python(own))
 
 
 def reward_problems(reward: RewardConfig) -> Iterator[str]:
@@ -53,5 +83,36 @@ def reward_problems(reward: RewardConfig) -> Iterator[str]:
         yield f"reward.terms.{name} has no weight. Add +reward.alpha.{name}=1."
     for name in reward.custom.keys() & {*METHOD_TERMS, *reward.terms, "total"}:
         yield f"reward.custom.{name} takes the name of a built-in term. Choose another name."
-    if "consistency" in reward.weights and reward.scs.resamples < 2:
-        yield "reward.scs.resamples=1 leaves nothing to agree. Use 2 or more, or reward=outcome."
+    for name in reward.terms:
+        if name in reward.weights:
+            yield from _term_problems(reward, name)
+
+
+def _term_problems(reward: RewardConfig, name: str) -> Iterator[str]:
+    key, target = f"reward.terms.{name}", str(reward.terms[name].get("_target_"))
+    try:
+        settings = reward.settings_of(name)
+    except ValidationError as error:
+        known = ", ".join(field.name for field in fields(_SETTINGS_BY_TARGET[target])) or "none"
+        # A list with one bad item is also reported as too short, and the first fault says more.
+        faults = {fault["loc"][0]: fault for fault in reversed(error.errors())}
+        for setting, fault in reversed(faults.items()):
+            yield _describe(f"{key}.{setting}", fault["type"], fault["input"], fault["msg"], known)
+        return
+    if target == "scs.consistency.Consistency" and settings["resamples"] < 2:
+        key = "reward.scs" if reward.scs.resamples < 2 else key
+        yield f"{key}.resamples=1 leaves nothing to agree. Use 2 or more, or reward=outcome."
+    if target == "rlrr.terms.Patterns" and not settings["patterns_alpha"]:
+        yield f"{key}.patterns_alpha=0 pays no pattern. Leave it, and set reward.alpha.{name}."
+
+
+def _describe(key: str, fault: str, value: object, reason: str, known: str) -> str:
+    if fault == "missing":
+        return f"{key} is missing. Give it a value."
+    if fault == "unexpected_keyword_argument":
+        return f"{key}={value} is not a setting. Leave it out: this term takes {known}."
+    if fault == "tuple_type":
+        return f"{key} is a list. Write {key}=[{value}]."
+    reason = reason.replace("Input should", "it must")
+    shown = "null" if value is None else value
+    return f"{key}={shown} cannot be used: {reason[0].lower()}{reason[1:]}."
