@@ -9,6 +9,7 @@ from string import ascii_uppercase as LETTERS
 
 from common.data.records import parse_json
 from common.data.rows import NeedsSetting, is_blank, shown
+from common.grading.open_answer import find_boxes
 
 _LABELLED = re.compile(r"\(?([A-Z])(?:[.．:：)]\s+|[．:：)]|\.(?![A-Z]\.))(\S.*)", re.DOTALL)
 _LEAD = r"(?:option|choice|answer|the answer is)\s*:?\s+"
@@ -129,7 +130,10 @@ def unwrap(gold: str) -> str:
         gold = gold.rpartition("<answer>")[2].partition("</answer>")[0]
     # GSM8K's way to end a worked solution.
     gold = gold.rpartition("\n#### ")[2]
-    if boxed := _BOXED.match(gold, max(gold.rfind("\\boxed{"), 0)):
+    if (boxes := find_boxes(gold)) and gold.count("\\boxed", boxes[-1].start) > 1:
+        # Several in a row, as for two roots, are one answer.
+        gold = boxes[-1].content
+    elif boxed := _BOXED.match(gold, max(gold.rfind("\\boxed{"), 0)):
         gold = boxed[1]
     while wrapped := _WRAPPED.fullmatch(gold.strip()):
         gold = wrapped[1] or wrapped[2]

@@ -56,6 +56,6 @@ class AnswerForm(NamedTuple):
 
 
 def form_for(wording: PromptConfig, options: Sequence[str]) -> AnswerForm:
-    """An instruction that names no form gets the tags, which the warm start teaches."""
+    """An instruction that names no form gets the tags."""
     asked = wording.instruction_for(options)
     return AnswerForm(r"\boxed" in asked and "<answer>" not in asked, wording.strict)

@@ -1,13 +1,14 @@
 """`task=score`: read and reward saved responses, with no model."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import groupby
 
 from common.assembly.rewards import build_reward, warn_of_obstacles
 from common.config.schema import Config, PromptConfig
 from common.console import say
 from common.data.question import Question, render_question
-from common.data.responses import read_responses
-from common.errors import UserError
+from common.data.responses import is_rollout, read_responses
 from common.files import write_jsonl
 from common.models.answer_form import form_for
 from common.models.prompt import Prompt
@@ -15,21 +16,22 @@ from common.sampling.rollout import Group, Response
 from common.tracking.metrics import reward_metrics
 from common.tracking.run_folder import open_run_folder
 
+Line = tuple[Question, str]
+
 
 def run(config: Config) -> None:
     (source,) = config.inputs
-    groups = [_group(question, text, config.prompt) for question, text in read_responses(source)]
-    questions = [group.question for group in groups]
+    lines = read_responses(source)
+    questions = [question for question, _ in lines]
+    groups = [_group(list(of_group), config.prompt) for _, of_group in groupby(lines, _group_key)]
     reward = build_reward(config.reward, questions)
     with open_run_folder(config) as folder:
         scores_file = folder.path / "scores.jsonl"
-        if scores_file.exists() and scores_file.samefile(source):
-            raise UserError(f"input={source} would be overwritten. Choose another output_dir.")
-        verdicts = [verdict for (verdict,) in reward.judge(groups, context=None)]
-        answers = [group.responses[0].answer for group in groups]
+        verdicts = [verdict for judged in reward.judge(groups, context=None) for verdict in judged]
+        answers = [response.answer for group in groups for response in group.responses]
         records = (
-            {"id": group.question.id, "answer": answer, **verdict.record()}
-            for group, answer, verdict in zip(groups, answers, verdicts, strict=True)
+            {"id": question.id, "answer": answer, **verdict.record()}
+            for question, answer, verdict in zip(questions, answers, verdicts, strict=True)
         )
         folder.write_setup(config)
         write_jsonl(scores_file, records)
@@ -46,8 +48,25 @@ def run(config: Config) -> None:
     say(f"The scores are in {scores_file.resolve()}")
 
 
-def _group(question: Question, response: str, wording: PromptConfig) -> Group:
+def _group_key(line: Line) -> object:
+    """A run's responses to a question were judged together. Any other line is judged alone."""
+    question = line[0]
+    if not is_rollout(question.columns):
+        return object()
+    return replace(question, columns={}), question.columns.get("trainer_state")
+
+
+def _group(lines: Sequence[Line], wording: PromptConfig) -> Group:
+    question = lines[0][0]
     text = render_question(question, wording.instruction_for(question.options))
     form = form_for(wording, question.options)
-    answer = form.read(response, question.options)
-    return Group(question, Prompt(text, (), (), form=form), [Response(response, answer)])
+    responses = [
+        _response(saved.columns, said, form.read(said, saved.options)) for saved, said in lines
+    ]
+    return Group(question, Prompt(text, (), (), form=form), responses)
+
+
+def _response(columns: Mapping[str, object], text: str, answer: str | None) -> Response:
+    saved = columns.get("completion_ids")
+    ids = tuple(saved) if isinstance(saved, list) else ()
+    return Response(text, answer, ids, cut_off=columns.get("cut_off") is True, columns=columns)

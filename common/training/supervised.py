@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from common.data.question import Question
+from common.models.answer_form import form_for
 from common.models.codec import Codec
 from common.models.prompt import Prompt, TokenIds
 from common.training.attempt import Attempt
@@ -12,14 +13,17 @@ from common.training.learner import Learner
 from common.training.schedule import Update
 
 
-def demonstration(question: Question) -> str:
+def demonstration(question: Question, boxed: bool = False) -> str:
     """Without a rationale there is only the answer to teach."""
+    if boxed:
+        return f"{question.rationale or ''}\nAnswer: \\boxed{{{question.gold}}}".lstrip()
     thinking = f"<think>{question.rationale}</think>" if question.rationale else ""
     return f"{thinking}<answer>{question.gold}</answer>"
 
 
 def demonstration_ids(codec: Codec, question: Question) -> TokenIds:
-    return (*codec.encode(demonstration(question)), codec.tokenizer.eos_token_id)
+    text = demonstration(question, form_for(codec.wording, question.options).boxed)
+    return (*codec.encode(text), codec.tokenizer.eos_token_id)
 
 
 def imitate(

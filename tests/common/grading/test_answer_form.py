@@ -15,8 +15,18 @@ from common.models.prompt import Decoding
 from common.rewards.term import StepContext
 from common.sampling.sampler import Completion
 from common.sampling.transformers_engine import TransformersSampler
+from common.training.supervised import demonstration_ids
 from scs.consistency import Consistency
-from tests.helpers import OPTIONS, QUICK, group_of, read_jsonl, read_summary, run_here
+from tests.helpers import (
+    OPTIONS,
+    QUICK,
+    group_of,
+    policy_from,
+    question,
+    read_jsonl,
+    read_summary,
+    run_here,
+)
 
 STRICT = "reward.strict_answers=true"
 TAGGED = "<think>Leaves.</think><answer>B</answer>"
@@ -166,3 +176,11 @@ def test_the_setting_is_stored_and_an_older_config_means_what_it_meant(tmp_path)
     assert set(older["prompt"]) == {"instruction", "open_instruction"}
     file.write_text(yaml.safe_dump(older))
     assert read_config(file) == compose_config(["prompt=boxed", f"output_dir={strict.output_dir}"])
+
+
+@pytest.mark.parametrize("prompt", ["think", "boxed"])
+def test_a_lesson_has_the_form_that_its_prompt_asks_for(tiny_folder, prompt):
+    codec = policy_from(tiny_folder, f"prompt={prompt}", "reward.strict_answers=true").codec
+    asked = question(rationale="The square is green.")
+    lesson, form = codec.decode(demonstration_ids(codec, asked)), codec.prompt(asked).form
+    assert form.is_kept(lesson) and form.read(lesson, asked.options) == "B"
