@@ -14,6 +14,7 @@ from common.grading.open_answer import find_boxes
 _LABELLED = re.compile(r"\(?([A-Z])(?:[.．:：)]\s+|[．:：)]|\.(?![A-Z]\.))(\S.*)", re.DOTALL)
 _LEAD = r"(?:option|choice|answer|the answer is)\s*:?\s+"
 _LETTER = re.compile(rf"(?i)(?:{_LEAD})?[(\[]?([a-z])[)\]]?[.:]?")
+_ANNOUNCED = re.compile(r"(?i)(?:the )?(?:final )?answer(?: is\b:?| ?[:：]) *(\S.*?)\.?")
 _SEVERAL_LETTERS = re.compile(r"\(?[A-Z]\)?(?:(?:[\s,;&/]|and)+\(?[A-Z]\)?)+")
 _BOXED = re.compile(r"\\boxed\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+)\}")
 _QUOTED = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
@@ -128,8 +129,9 @@ def unwrap(gold: str) -> str:
     """The answer inside `<answer>`, `\\boxed{}` or dollars, as reward functions expect it."""
     if "<answer>" in gold:
         gold = gold.rpartition("<answer>")[2].partition("</answer>")[0]
-    # GSM8K's way to end a worked solution.
-    gold = gold.rpartition("\n#### ")[2]
+    # The second is GSM8K's way to end a worked solution.
+    gold = gold.rpartition("</think>")[2].rpartition("\n#### ")[2].strip()
+    gold = stated[1] if (stated := _ANNOUNCED.fullmatch(gold.rpartition("\n")[2])) else gold
     if (boxes := find_boxes(gold)) and gold.count("\\boxed", boxes[-1].start) > 1:
         # Several in a row, as for two roots, are one answer.
         gold = boxes[-1].content

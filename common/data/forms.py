@@ -14,6 +14,7 @@ from common.data.rows import Draft, NeedsSetting, Row, plain_name, shown
 from common.data.wording import as_chat, read_exchange, without_instructions
 
 CHAT_COLUMNS = ("message", "messages", "prompt")
+SYSTEM_COLUMNS = ("system", "system_prompt")
 # For each role, the names that are tried in turn.
 COLUMNS = {
     "question": ("question", "problem", *CHAT_COLUMNS, "query", "input", "conversations"),
@@ -34,14 +35,14 @@ OPTION_COLUMNS = [LETTERS, [f"op{letter}" for letter in LETTERS]] + [
     for labels in (LETTERS, range(100), range(1, 100))
 ]
 MAX_TEXT_LENGTH = 100_000
-MAX_GOLD_WORDS = 5
+MAX_GOLD_WORDS = 3
 NOT_SHOWN = "and a model is shown only text and images"
 # Beside an image, a video's id, name or address only says where the image was taken from.
 _MEDIA_COLUMN = re.compile(r"(?:video|audio)s?_?(?:(?:path|file)s?|(id|name|url))?")
-_MEDIA_FILE = re.compile(r"\.(?:mp[34]|m4[av]|mov|avi|mkv|webm|wav|flac|ogg|ply|glb)(?=['\]]*$)")
-_EMPTY = ("", "[]", "none", "nan", "no", "false")
+_MEDIA_FILE = re.compile(r"\.(?:mp[34]|m4[av]|mov|avi|mkv|webm|wav|flac|ogg|ply|glb)(?=['\]}]*$)")
+_EMPTY = re.compile(r"(?i)(?:'\w+':|none|null|nan|n/a|no|false|0(?:\.0)?|\W)*+")
 # Inside a sentence, a mark is more likely to be HTML that the question asks about.
-_MEDIA_MARK = re.compile(r"(?m)(?:^|(?<=[.?!>])) ?<(?:video|audio|speech)>|<img>[^<]+</img>")
+_MEDIA_MARK = re.compile(r"(?m)(?:^|(?<=[.?!:>])) ?<(?:video|audio|speech)>|<img>[^<]+</img>")
 
 
 class Form:
@@ -140,11 +141,13 @@ class Form:
         chats = ((name, chat) for name in names if (chat := as_chat(row.get(name))) is not None)
         name, chat = next(chats, (column, None))
         if chat is None:
+            unused = (name for name in SYSTEM_COLUMNS if row.get(name))
+            row.remarks += [f"The column `{name}` is not put into the prompt" for name in unused]
             return row.text(column), []
         row.take(name)
         has_gold = "answer" in self._chosen or row.find(self._names["answer"])
         text, images, reply, dropped = read_exchange(chat, wants_reply=not has_gold)
-        dropped += ["system"] * bool(row.get("system", "system_prompt"))
+        dropped += ["system"] * bool(row.get(*SYSTEM_COLUMNS))
         row.remarks += [f"A turn of the {role[:20]} is dropped from the chat" for role in dropped]
         if reply is not None:
             row.fields = {**row.fields, "answer": reply}
@@ -160,7 +163,7 @@ class Form:
             file = _MEDIA_FILE.search(str(cell)[-9:].lower()) if not has_images else None
             is_medium = named or (file and file[0] not in repr(draft).lower())
             is_source = has_images and named and (named[1] or "images" in self._chosen)
-            if is_medium and not is_source and str(cell).casefold() not in _EMPTY:
+            if is_medium and not is_source and not _EMPTY.fullmatch(str(cell)):
                 return f"the column `{name}`"
         return (mark := _MEDIA_MARK.search(draft.text)) and shown(mark[0].strip())
 

@@ -36,6 +36,8 @@ def names_image(cell: object) -> bool:
 def load_image(source: ImageSource, max_pixels: int) -> Image.Image:
     if isinstance(source, Path | bytes):
         with open_image(source if isinstance(source, Path) else io.BytesIO(source)) as opened:
+            # With a name, Pillow maps the file, and then scrambles a grey TIFF that is turned.
+            opened.filename = ""  # type: ignore[attr-defined]
             return load_image(opened, max_pixels)
     image = source if isinstance(source, Image.Image) else source()
     plain = _to_rgb(image)

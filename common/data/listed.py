@@ -7,9 +7,9 @@ from string import ascii_uppercase as LETTERS
 _MARK = r"\(?([A-Z])[.．:：)]"
 _AT_LINE_START = re.compile(rf"^[ \t]*+{_MARK}", re.MULTILINE)
 _AFTER_SEPARATOR = re.compile(rf"(?:^|[;；\n|])[ \t]*+{_MARK}")
-# The first B of "A. Vitamin B. B. Iron" ends an option.
-_ENDS_OPTION = r"(?<=[a-z] )(?:A\. +B|(?P<same>[A-Z])\. +(?P=same))\. +(?![A-Z]\.)\S"
-_AFTER_SPACE = re.compile(rf"(?<![^\s:])(?={_MARK}(?!(?<=\.),)\s*+\S)(?!{_ENDS_OPTION})\(?..")
+_AFTER_SPACE = re.compile(rf"(?<![^\s:])(?={_MARK}(?!(?<=\.),)\s*+\S)\(?..")
+# After such a word, as in "A. Vitamin B. B. Iron", a capital is a name and ends its option.
+_NAMED = re.compile(r"(?i)\b(?:vitamin|hepatitis|point|plan|type|group|figure|image|line|only) $")
 _HEADING = re.compile(r"(?:^|(?<=\s))(?:answer )?(?:choices?|options?) ?[:：]\Z", re.IGNORECASE)
 # We-Math put a semicolon before every capital with a full stop, also the C of "∠ABC."
 _STRAY_SEMICOLON = re.compile(r";(?=[A-Z]\.\s*+;)")
@@ -29,7 +29,9 @@ def split_options(text: str) -> dict[str, str]:
         # Where letters are missing between two separators, a space may have served as one.
         end, limit = (following.start(), following[1]) if following else (len(text), "[")
         for guess in _AFTER_SPACE.finditer(text, mark.end(), end):
-            is_stop = guess[0][-1] == "." and mark[0][-1] in ":)"
+            own_style = mark[0].strip(";；|\n \t").replace(mark[1], guess[1])
+            is_odd = guess[0] != own_style
+            is_stop = _is_name(guess, text, is_odd) or (is_odd and own_style in text[guess.end() :])
             if ord(guess[1]) == ord(marks[-1][1]) + 1 and guess[1] < limit and not is_stop:
                 marks.append(guess)
     texts = [option.strip("; \t\n") for option in _texts_after(marks, text)]
@@ -50,7 +52,9 @@ def cut_options(text: str, within_lines: bool = False) -> tuple[str, tuple[str, 
 
 def _cut_from_line(text: str) -> tuple[str, tuple[str, ...]]:
     # From the end, since the question itself may speak of "point A."
-    starts = [mark.start() for mark in _AFTER_SPACE.finditer(text) if mark[1] == "A"]
+    starts = [
+        m.start() for m in _AFTER_SPACE.finditer(text) if m[1] == "A" and not _is_name(m, text)
+    ]
     for start in reversed(starts[-5:]):
         listed, _, after = text[start:].partition("\n")
         while (options := split_options(listed)) and _goes_on(chr(ord(max(options)) + 1), after):
@@ -59,6 +63,16 @@ def _cut_from_line(text: str) -> tuple[str, tuple[str, ...]]:
         if len(options) > 1 and LETTERS.startswith("".join(options)):
             return _rejoin(text[:start], after), tuple(o.rstrip(",") for o in options.values())
     return text, ()
+
+
+def _is_name(mark: re.Match[str], text: str, is_odd: bool = False) -> bool:
+    """In "A. E. coli B. B. subtilis" it is not, so the word before it must be one that names."""
+    before = text[max(0, mark.start() - 40) : mark.start()]
+    word = before[:-1].rpartition(" ")[2]
+    is_doubled = re.match(r"[A-Z]\. +[A-Z]\. ", text[mark.start() : mark.start() + 9])
+    if not (word.isalpha() and (is_doubled or (is_odd and mark[0].endswith(".")))):
+        return False
+    return bool(_NAMED.search(before)) or len(re.findall(rf"\b{word} [A-Z]\.", text)) > 1
 
 
 def _goes_on(letter: str, lines: str) -> bool:

@@ -22,7 +22,8 @@ def read_workbook(file: Path, is_header: IsHeader) -> Iterator[Record]:
     try:
         # It warns of styles and rules that would be lost if it saved the file.
         with ZipFile(file) as parts, warnings.catch_warnings(action="ignore"):
-            saved, typed = (openpyxl.load_workbook(file, data_only=only) for only in (True, False))
+            saved = openpyxl.load_workbook(file, data_only=True, rich_text=True)
+            typed = openpyxl.load_workbook(file)
     # The archive, its XML and the library each have errors of their own.
     except Exception as error:
         raise UserError(f"{file} is damaged, locked or not an .xlsx workbook: {error}") from error
@@ -66,7 +67,8 @@ def _judged(record: Record, name: str, cell: Any, is_formula: bool) -> Record:
 
 def _text(cell: Any) -> str:
     if cell.value is None or cell.data_type != "n":
-        text = "" if cell.value is None else str(cell.value).replace("_x000D_", "")
+        runs = cell.value if isinstance(cell.value, list) else [cell.value]
+        text = "".join(_with_script(run) for run in runs if run is not None).replace("_x000D_", "")
         return text.removesuffix(" 00:00:00") if cell.data_type == "d" else text.strip()
     number = Decimal(cell.value if isinstance(cell.value, int) else f"{cell.value:.15g}")
     if not ((style := _PLAIN_STYLE.fullmatch(cell.number_format)) and style[2]):
@@ -74,3 +76,10 @@ def _text(cell: Any) -> str:
     commas, whole, places, percent = style.groups("")
     with localcontext(rounding=ROUND_HALF_UP):
         return format(number, f"0{len(whole)}{commas[1:2]}.{len(places)}{percent or 'f'}")
+
+
+def _with_script(run: Any) -> str:
+    """Otherwise 10 with a raised 2 would be 102."""
+    raised = getattr(getattr(run, "font", None), "vertAlign", None)
+    sign = {"superscript": "^", "subscript": "_"}.get(str(raised))
+    return f"{sign}{{{run}}}" if sign else str(run)

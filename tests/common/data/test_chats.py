@@ -176,3 +176,27 @@ def test_naming_the_images_says_that_a_video_is_only_their_source(read_rows):
 def test_a_role_may_be_typed_loosely(read_rows):
     chat = llava((" Human ", ASKED), ("GPT", "A"))
     assert essence(read_rows({"conversations": chat, "image": "red.png"})) == EXPECTED
+
+
+@pytest.mark.parametrize("column", ["conversations", "solution"])
+@pytest.mark.parametrize("reply", ["<think>Hm.</think>{}", "Answer: {}", "Hm.\nThe answer is {}."])
+@pytest.mark.parametrize(("asked", "gold"), [("How many?", "3"), (ASKED, "B")])
+def test_a_gold_loses_its_reasoning_and_its_announcement(read_rows, column, reply, asked, gold):
+    reply = reply.format(gold)
+    chat = {"conversations": llava(("human", asked), ("gpt", reply))}
+    row = chat if column == "conversations" else {"question": asked, column: reply}
+    assert read_rows(row).questions[0].gold == gold
+
+
+def test_a_system_column_beside_a_plain_question_is_named(read_rows):
+    assert "`system` is not put into" in read_rows(PLAIN | {"system": "Use base 8."}).notes[0]
+
+
+@pytest.mark.parametrize("cell", [{"bytes": None, "path": None}, [None], 0, "N/A", "null"])
+def test_an_empty_cell_of_any_shape_is_no_video(read_rows, cell):
+    assert essence(read_rows(PLAIN | {"image": "red.png", "video": cell})) == EXPECTED
+
+
+@pytest.mark.parametrize("row", [{"media": {"path": "a.mp4"}}, {"context": "See: <video> there"}])
+def test_a_video_is_found_inside_a_cell_and_after_a_colon(read_rows, row):
+    assert "video" in read_rows(PLAIN, PLAIN | row).skipped[0].reason

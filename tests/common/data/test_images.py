@@ -140,3 +140,10 @@ def test_an_orientation_beside_a_malformed_tag_is_followed():
     resolution_as_text = b"\x01\x1a\0\x02\0\0\0\x02a\0\0\0"
     exif = b"MM\0*\0\0\0\x08\0\x02" + orientation + resolution_as_text + bytes(4)
     assert load_image(png(noise_image(5, 3), exif=exif), MANY).size == (3, 5)
+
+
+def test_a_turned_grey_tiff_is_upright_from_a_path(tmp_path):
+    values = np.arange(0, 240, 20, dtype=np.uint8).reshape(3, 4)
+    Image.fromarray(values).save(tmp_path / "a.tif", tiffinfo={0x0112: 6})
+    loaded = np.asarray(load_image(tmp_path / "a.tif", MANY))[..., 0]
+    assert loaded.tolist() == np.rot90(values, -1).tolist()

@@ -150,3 +150,11 @@ def test_a_workbook_that_cannot_be_read_rightly_is_refused(tmp_path):
             read(saved(tmp_path, book))
     with pytest.raises(UserError, match=r"not an \.xlsx workbook"):
         read(write(tmp_path / "q.xlsx", "question,answer\n"))
+
+
+def test_raised_and_lowered_text_keeps_its_place(tmp_path):
+    from openpyxl.cell.rich_text import CellRichText, InlineFont, TextBlock
+
+    up, down = (TextBlock(InlineFont(vertAlign=f"{to}script"), "2") for to in ("super", "sub"))
+    file = with_option(tmp_path, CellRichText("10", up, " CO", down))
+    assert read(file).questions[0].options[0] == "10^{2} CO_{2}"
