@@ -1,8 +1,10 @@
 """Tells what we wrote into a folder from what its user keeps there, and deletes only ours."""
 
+import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import chain, count
 from pathlib import Path
 
 # What transformers saves of a model and its processor, and what a checkpoint adds.
@@ -24,6 +26,12 @@ def by_step(folder: Path, suffix: str = "", prefix: str = "") -> dict[int, Path]
     steps = sorted({int(number) for found in numbers for number in found})
     paths = {step: folder / f"{prefix}{step_name(step)}{suffix}" for step in steps}
     return {step: path for step, path in paths.items() if path.exists() or path.is_symlink()}
+
+
+def free_name(path: Path) -> Path:
+    """This one, or else the first free one with a number."""
+    numbered = (path.with_name(f"{path.name}_{number}") for number in count(2))
+    return next(free for free in chain([path], numbered) if not os.path.lexists(free))
 
 
 def is_saved_file(path: Path) -> bool:

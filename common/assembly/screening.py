@@ -1,25 +1,21 @@
 """Tries every question before the work starts, so that none can stop it midway."""
 
 import hashlib
-import os
-import warnings
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from PIL.Image import DecompressionBombWarning
-
 from common.assembly.leaving_out import check_left_out, list_as_skipped
+from common.assembly.trying import try_all
 from common.config.schema import Config
-from common.console import progress, say, warn
+from common.console import say, warn
 from common.data.datasets import Dataset
 from common.data.question import Question, Skipped
 from common.errors import UserError
 from common.files import write_jsonl
 from common.formats import read_versioned
-from common.models.codec import Codec, UnusableQuestion
+from common.models.codec import Codec
 from common.parallel.world import ALONE, World
 from common.tracking.run_folder import RunFolder
 from common.tracking.screened import Tried, read_tried, skipped_before, write_tried
@@ -28,18 +24,27 @@ SKIPS_SHOWN = 5
 
 
 def screen(
-    dataset: Dataset, codec: Codec, config: Config, folder: Path, world: World = ALONE
+    dataset: Dataset,
+    codec: Codec,
+    config: Config,
+    folder: Path,
+    world: World = ALONE,
+    answered: Collection[str] = (),
 ) -> Dataset:
-    """The usable questions. It reports the others, and stops the job if too many are bad."""
+    """The usable questions. It reports the others, and stops the job if too many are bad.
+
+    Those of `dataset.leave_out` are reported too, unless they have been `answered`, and are kept.
+    """
     left_out = set(config.dataset.leave_out)
     check_left_out(dataset, left_out)
     key = world.on_main(lambda: _key_of_prompts(config, RunFolder(folder)))
     tried = world.on_main(lambda: _tried_before(RunFolder(folder), key, dataset.questions))
     if new := [q for q in dataset.questions if q.id not in tried and q.id not in left_out]:
-        tried |= _try(new, codec, world)
+        tried |= try_all(new, codec, world)
         if key:
             world.on_main(partial(write_tried, folder, key, tried))
-    dataset = list_as_skipped(_usable(dataset, tried, config.rollout.max_prompt_tokens), left_out)
+    dataset = _usable(dataset, tried, config.rollout.max_prompt_tokens)
+    dataset = list_as_skipped(dataset, left_out.difference(answered))
     if dataset.skipped or (folder / "skipped.jsonl").exists():
         world.on_main(lambda: write_skipped(dataset.skipped, folder))
     report_skipped(dataset)
@@ -53,7 +58,7 @@ def try_questions(
     dataset: Dataset, codec: Codec, max_prompt_tokens: int, world: World = ALONE
 ) -> tuple[Dataset, dict[str, int]]:
     """Also returns the tokens in each prompt that could be built, by id."""
-    tried = _try(dataset.questions, codec, world)
+    tried = try_all(dataset.questions, codec, world)
     lengths = {key: result for key, result in tried.items() if isinstance(result, int)}
     return _usable(dataset, tried, max_prompt_tokens), lengths
 
@@ -71,37 +76,6 @@ def _tried_before(folder: RunFolder, key: str | None, questions: Sequence[Questi
         return tried
     # The first release kept only this, and a question that became usable would change the order.
     return {**skipped_before(folder.path, questions, by_trying=True)} if folder.has_results else {}
-
-
-def _try(questions: Sequence[Question], codec: Codec, world: World) -> Tried:
-    results = world.divide(questions, partial(_measure_all, codec=codec))
-    return {question.id: result for question, result in zip(questions, results, strict=True)}
-
-
-def _measure_all(questions: Sequence[Question], codec: Codec) -> list[int | str]:
-    """On this worker's share of the cores. Pillow decodes and resizes without the GIL."""
-    workers = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-    with (
-        warnings.catch_warnings(action="ignore", category=DecompressionBombWarning),
-        progress("trying questions", len(questions), transient=True) as bar,
-        ThreadPoolExecutor(max(1, (os.cpu_count() or 1) // workers)) as pool,
-    ):
-        # The first goes alone, since a tokenizer changes its own settings in its first call.
-        results = [_measure(question, codec) for question in questions[:1]]
-        try:
-            for result in pool.map(partial(_measure, codec=codec), questions[1:]):
-                results.append(result)
-                bar.update()
-        finally:
-            pool.shutdown(cancel_futures=True)
-    return results
-
-
-def _measure(question: Question, codec: Codec) -> int | str:
-    try:
-        return len(codec.prompt(question).ids)
-    except UnusableQuestion as fault:
-        return str(fault)
 
 
 def _usable(dataset: Dataset, tried: Tried, max_prompt_tokens: int) -> Dataset:

@@ -7,6 +7,7 @@ from statistics import fmean
 
 import torch
 
+from common.assembly.leaving_out import settle_left_out
 from common.assembly.memory_advice import needing_memory
 from common.assembly.screening import screen
 from common.assembly.subject import start_engine, subject_source
@@ -39,12 +40,13 @@ def conduct(
     log = folder.path / study.log_name
     with needing_memory(config), subject_source(config) as source:
         codec = load_codec(source, config.model, config.prompt)
+        answered = world.on_main(
+            lambda: {str(line.get("question_id")) for line in read_records(log)}
+        )
+        config = world.on_main(partial(settle_left_out, config, folder.path, answered))
         world.on_main(lambda: folder.write_setup(config))
-        dataset = screen(dataset, codec, config, folder.path, world)
-        left_out = set(config.dataset.leave_out)
-        if left_out:
-            # An answer that was given before its picture was lost still counts.
-            left_out -= world.on_main(lambda: {line["question_id"] for line in read_records(log)})
+        dataset = screen(dataset, codec, config, folder.path, world, answered)
+        left_out = set(config.dataset.leave_out) - answered
         questions = [question for question in dataset.questions if question.id not in left_out]
         counts = map(study.count_records, questions)
         done = world.on_main(lambda: keep_whole_questions(log, questions, counts))

@@ -77,7 +77,8 @@ def describe_invalid(error: ValidationError) -> str:
         elif fault["type"] == "missing":
             problem = f"{key} is missing. Give it a value."
         elif fault["type"] == "tuple_type":
-            problem = f"{key} is a list. Write {key}=[{fault['input']}]."
+            item = "" if fault["input"] is None else fault["input"]
+            problem = f"{key} is a list. Write {key}=[{item}]."
         elif fault["type"] == "dataclass_type":
             problem = f"{key}={fault['input']} replaces a whole section. Set {key}.KEY=VALUE."
         else:

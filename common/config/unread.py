@@ -1,5 +1,6 @@
 """Settings that a user has typed, and that the job would not read."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
 
@@ -58,11 +59,14 @@ def _why_unread(key: str, config: Config) -> str | None:
     # A group's choice, such as model=tiny, counts by the key that names it.
     if _is_under(key, (*_EVERYWHERE, *read)) or f"{key}.name" in read:
         return None
+    if key in ("rollout", "train") and any(_is_under(known, [key]) for known in read):
+        return None
     return f"task={config.task.name} does not read such settings"
 
 
 def _is_under(key: str, sections: Sequence[str]) -> bool:
-    return any(f"{key}.".startswith(f"{section}.") for section in sections)
+    """A section that ends in a dot stands for the group's choice alone."""
+    return any(f"{key}.".startswith(f"{section}.") or f"{key}." == section for section in sections)
 
 
 def _inert(config: Config) -> Iterator[tuple[Sequence[str], str]]:
@@ -78,6 +82,8 @@ def _inert(config: Config) -> Iterator[tuple[Sequence[str], str]]:
         yield _SAMPLING, "task=eval takes one greedy response to each question"
         if config.model.name != "tiny":
             yield ("seed",), "task=eval draws nothing at random"
+    if config.model.name != "tiny" and not (config.task.trains and config.train.warm_start.steps):
+        yield ("train.warm_start.seed",), "there is no warm start"
     if task == "score":
         yield ("reward.scs", "reward.alpha.consistency"), "task=score has no model to resample"
     if task in ("train", "score"):
@@ -92,6 +98,10 @@ def _inert_in_reward(config: Config) -> Iterator[tuple[Sequence[str], str]]:
         yield (f"reward.terms.{name}", f"reward.custom.{name}"), f"reward.alpha.{name} is 0"
     if "consistency" not in weights:
         yield ("reward.scs",), "reward.alpha.consistency is 0"
+    elif "consistency" in reward.terms:
+        for name, value in reward.settings_of("consistency").items():
+            if value != getattr(reward.scs, name, value):
+                yield (f"reward.scs.{name}",), f"reward.terms.consistency.{name} takes its place"
     if not weights.keys() & {"patterns", "alignment", "redundancy"}:
         yield ("reward.rlrr",), "no term of RLRR has a weight"
     if not reward.custom:
@@ -102,17 +112,17 @@ def _inert_in_training(config: Config) -> Iterator[tuple[Sequence[str], str]]:
     train, algorithm = config.train, config.algorithm
     if algorithm.supervised:
         rewards = [f"reward.{f.name}" for f in fields(config.reward) if f.name != "strict_answers"]
-        keys = *_SAMPLING, *_RL, *rewards, "train.max_logprob_gap"
+        keys = *_SAMPLING, *_RL, *rewards, "reward.", "train.max_logprob_gap"
         yield keys, "algorithm=sft samples and rewards nothing"
     if train.steps is not None:
         yield ("train.epochs",), "train.steps is set too"
     if not train.eval_every:
-        yield ("train.eval_questions",), "train.eval_every is 0"
+        yield ("train.eval_questions", "train.check_reasoning"), "train.eval_every is 0"
     if not train.warm_start.steps:
         yield [f"train.warm_start.{name}" for name in _LESSONS], "train.warm_start.steps is 0"
     if not algorithm.kl.coef:
         yield ("algorithm.kl.estimator",), "algorithm.kl.coef is 0"
-    if train.batch_size is None:
+    if (train.batch_size or math.inf) >= config.rollout.questions * config.rollout.samples:
         yield ("algorithm.clip",), "a step has one update unless train.batch_size divides it"
     if not config.model.lora.rank:
         yield ("model.lora.alpha",), "model.lora.rank is 0"

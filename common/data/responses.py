@@ -1,7 +1,6 @@
 """Saved responses, as `task=score` reads them: a JSON object on each line."""
 
 import json
-from collections.abc import Mapping
 from pathlib import Path
 
 from common.data.choices import letter_in, parse_gold, parse_options
@@ -10,6 +9,7 @@ from common.data.records import parse_json
 from common.errors import UserError
 
 FIELDS = ("response", "options", "gold", "question", "rationale")
+ROLLOUTS = "rollouts"
 
 
 def read_responses(path: Path) -> list[tuple[Question, str]]:
@@ -36,11 +36,6 @@ def read_responses(path: Path) -> list[tuple[Question, str]]:
     return rows
 
 
-def is_rollout(line: Mapping[str, object]) -> bool:
-    """A line of a run's rollouts/, which has the dataset's columns apart from its own."""
-    return "question_id" in line and isinstance(line.get("columns"), dict)
-
-
 def _parse(row: object, place: str) -> tuple[Question, str]:
     if not isinstance(row, dict) or not isinstance(row.get("response"), str):
         raise ValueError("each line must be an object whose `response` is text")
@@ -53,7 +48,8 @@ def _parse(row: object, place: str) -> tuple[Question, str]:
     # Beside `gold`, as in a run's rollouts, `answer` is the response's and not the right one.
     reserved = {*FIELDS, "answer"} if "gold" in row else FIELDS
     columns = {key: value for key, value in row.items() if key not in reserved}
-    if is_rollout(row):
+    # A run keeps the dataset's columns apart from its own.
+    if is_rollout := "question_id" in row and isinstance(row.get("columns"), dict):
         columns |= row["columns"]
     question = Question(
         id=next(
@@ -64,5 +60,6 @@ def _parse(row: object, place: str) -> tuple[Question, str]:
         gold=None if gold in (None, "") else parse_gold(gold, options),
         rationale=row.get("rationale"),
         columns=columns,
+        source=ROLLOUTS if is_rollout else "",
     )
     return question, row["response"]

@@ -59,7 +59,8 @@ def watched(name: str, detail: str, place_of: Callable[[FrameType], str]) -> Ite
     watcher.start()
     try:
         try:
-            yield
+            with _sharing_the_gil():
+                yield
         finally:
             ended.set()
             watcher.join()
@@ -72,6 +73,23 @@ def watched(name: str, detail: str, place_of: Callable[[FrameType], str]) -> Ite
     if request and verdict:
         threading.Thread(target=_end_at_exit, args=(request.signal_number,), daemon=True).start()
         raise Abandoned(verdict, request.signal_number)
+
+
+@contextmanager
+def _sharing_the_gil() -> Iterator[None]:
+    """A regular expression holds the GIL as it backtracks, but lets go for a signal's handler."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not (is_main and hasattr(signal, "setitimer")):
+        yield
+        return
+    # It stays installed, since a last tick could arrive late. SIGALRM is Math-Verify's.
+    signal.signal(signal.SIGVTALRM, lambda *_: None)
+    signal.siginterrupt(signal.SIGVTALRM, False)
+    signal.setitimer(signal.ITIMER_VIRTUAL, SECONDS_BETWEEN_LOOKS, SECONDS_BETWEEN_LOOKS / 10)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
 
 
 def _interrupt(request: StopRequest, caller: int, verdict: str, count: int) -> None:

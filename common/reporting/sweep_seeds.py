@@ -19,7 +19,7 @@ def _between(*pair: Path) -> Iterator[str]:
     with suppress(DamagedFile):
         keys = differences(*(read_config(folder / "config.yaml") for folder in pair))
         for key in keys.keys() - {"seed"}:
-            if not may_differ_in_a_run(key):
+            if key == "dataset.leave_out" or not may_differ_in_a_run(key):
                 yield key
         first, second = (read_versioned(RunFolder(folder).inputs_file) for folder in pair)
         yield from (

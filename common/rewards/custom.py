@@ -56,6 +56,11 @@ class CustomTerm:
                 f"It can take these keyword arguments: {', '.join(offered)}."
             ) from None
 
+    @property
+    def dataset_columns(self) -> list[str]:
+        own = _row(Question("", "", (), None))
+        return [name for name in self._columns if name not in own]
+
     def judge(self, groups: Sequence[Group], context: StepContext | None) -> list[list[Judgement]]:
         # A call for each question, so that a fault can name it.
         return [

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import os
 import sys
 import sysconfig
 import traceback
@@ -15,7 +16,7 @@ from common.console import warn
 from common.errors import UserError
 from common.rewards.hiding import hidden_in_error, hidden_in_source
 
-_HERE = str(Path(__file__).parent)
+_HERE, _OURS = (f"{folder}{os.sep}" for folder in Path(__file__).parents[:2])
 
 
 def import_function(key: str, target: str) -> Callable[..., Any]:
@@ -57,7 +58,7 @@ def place_of(frame: FrameType) -> str:
 
 
 def _last_place(frames: Sequence[traceback.FrameSummary]) -> str:
-    elsewhere = "<", sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), _HERE
+    elsewhere = "<", sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), _OURS
     theirs = [frame for frame in frames if not frame.filename.startswith(elsewhere)]
     return f" ({theirs[-1].filename}, line {theirs[-1].lineno})" if theirs else ""
 

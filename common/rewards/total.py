@@ -36,6 +36,12 @@ class Reward:
     def has_users_terms(self) -> bool:
         return any(isinstance(t, CustomTerm) or _is_users_class(t) for t in self.terms.values())
 
+    @property
+    def dataset_columns(self) -> list[str]:
+        """Those that users' functions are given, also for a row that lacks them."""
+        functions = (term for term in self.terms.values() if isinstance(term, CustomTerm))
+        return next((function.dataset_columns for function in functions), [])
+
     def load(self) -> None:
         for term in self.terms.values():
             if isinstance(term, Loadable):

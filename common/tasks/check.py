@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from common.assembly.leaving_out import check_left_out, list_as_skipped
 from common.config.schema import Config
 from common.config.sections.dataset import compared_dataset
 from common.console import say, warn
@@ -41,6 +42,10 @@ def run(config: Config) -> None:
     with open_run_folder(config) as folder:
         with model_source(config.model.name, config.start_seed) as source:
             codec = load_codec(source, config.model, config.prompt)
+        left_out = set(config.dataset.leave_out)
+        check_left_out(dataset, left_out)
+        asked = [question for question in dataset.questions if question.id not in left_out]
+        dataset = replace(list_as_skipped(dataset, left_out), questions=asked)
         dataset, lengths = try_questions(dataset, codec, config.rollout.max_prompt_tokens)
         overlap = [
             {"id": other.id, "place": other.place, "train_id": own.id, "train_place": own.place}

@@ -6,9 +6,9 @@ from itertools import groupby
 
 from common.assembly.rewards import build_reward, warn_of_obstacles
 from common.config.schema import Config, PromptConfig
-from common.console import say
+from common.console import say, warn
 from common.data.question import Question, render_question
-from common.data.responses import is_rollout, read_responses
+from common.data.responses import ROLLOUTS, read_responses
 from common.files import write_jsonl
 from common.models.answer_form import form_for
 from common.models.prompt import Prompt
@@ -40,6 +40,12 @@ def run(config: Config) -> None:
         say(f"  {key:<22}{mean:.3f}")
     judged = {name: reward.terms[name] for name in verdicts[0].judgements}
     warn_of_obstacles(replace(reward, terms=judged), questions)
+    lacking = [names for q in questions if (names := q.columns.get("columns_left_out"))]
+    if lacking and reward.has_users_terms:
+        warn(
+            f"Lines that lack cells which were too long to keep: {len(lacking)}, such as those of "
+            f"{lacking[0]}. A term that reads them is given None, unlike in training."
+        )
     unasked = sum(not group.question.text for group in groups)
     if unasked and reward.terms.keys() & {"patterns", "alignment"}:
         say(f"Lines with no `question`, whose reasoning RLRR may take to be unrelated: {unasked}.")
@@ -51,7 +57,7 @@ def run(config: Config) -> None:
 def _group_key(line: Line) -> object:
     """A run's responses to a question were judged together. Any other line is judged alone."""
     question = line[0]
-    if not is_rollout(question.columns):
+    if question.source != ROLLOUTS:
         return object()
     return replace(question, columns={}), question.columns.get("trainer_state")
 

@@ -5,13 +5,13 @@ it trains.
 """
 
 import hashlib
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from common.config.messages import list_override
 from common.config.schema import Config
 from common.console import warn
+from common.data.images import IMAGE_ERRORS, open_image
 from common.data.question import Question, digest_questions
 from common.errors import UserError
 from common.folders import by_step
@@ -28,10 +28,7 @@ from common.tracking.screened import (
 
 SAMPLES_OF_A_FILE, SAMPLE_BYTES = 256, 4096
 MOST_IDS_SHOWN = 100
-_MISREAD = (
-    " If the data is as it was, an earlier release misread some of its rows. "
-    "A new run can start from this one's weights with model.name."
-)
+_MISREAD = " If the data is as it was, an earlier release misread rows, or chose the wrong ones."
 
 
 def hold_to_questions(
@@ -53,7 +50,8 @@ def hold_to_questions(
 
 def _hold(folder: RunFolder, config: Config, questions: Sequence[Question]) -> None:
     known, left_out = read_pictures(folder.path), config.dataset.leave_out
-    pictures = survey_pictures(questions, known, left_out)
+    unused = skipped_before(folder.path, questions, by_trying=True) if folder.has_results else {}
+    pictures = survey_pictures(questions, known, {*left_out, *unused})
     before, now = digests_of(known), digests_of(pictures)
     digest = digest_questions(questions, now)
     is_changed = bool(changed_inputs(folder, {"questions": digest}))
@@ -65,12 +63,25 @@ def _hold(folder: RunFolder, config: Config, questions: Sequence[Question]) -> N
             )
             stored = read_versioned(folder.inputs_file)
             write_versioned(folder.inputs_file, stored | {"questions": digest})
+        elif not known:
+            if lost := [q for q in questions if q.id not in unused and _has_lost_a_picture(q)]:
+                raise UserError(_describe_changed_pictures(lost, left_out, folder.path))
         elif not changed_inputs(folder, {"questions": digest_questions(questions, now | before)}):
             changed = [q for q in questions if now.get(q.id) != before.get(q.id)]
             raise UserError(_describe_changed_pictures(changed, left_out, folder.path))
     hold_to_inputs(folder, config, digest)
     if pictures != known:
         write_pictures(folder.path, pictures)
+
+
+def _has_lost_a_picture(question: Question) -> bool:
+    try:
+        for image in question.images:
+            if isinstance(image, Path):
+                open_image(image).close()
+    except IMAGE_ERRORS:
+        return True
+    return False
 
 
 def _describe_changed_pictures(
@@ -101,7 +112,7 @@ def hold_to_inputs(folder: RunFolder, config: Config, questions: str) -> None:
         warn(f"{folder.inputs_file} is gone, so the weights and the questions cannot be checked.")
     if not binding:
         if "weights" in changed:
-            shutil.rmtree(folder.start, ignore_errors=True)
+            folder.discard_start()
         write_versioned(folder.inputs_file, now)
 
 

@@ -80,9 +80,10 @@ def rollout_records(
     verdicts: Sequence[Sequence[Verdict]],
     scores: Sequence[Sequence[float]],
     state: TrainerState | None = None,
+    all_columns: Sequence[str] = (),
 ) -> list[dict[str, object]]:
     """With `state`, the lines also keep the rest of what a user's term was given."""
-    columns = [_columns(group.question) for group in groups]
+    columns = [_columns(group.question, all_columns) for group in groups]
     return [
         {
             "question_id": group.question.id,
@@ -96,7 +97,7 @@ def rollout_records(
             "rationale": group.question.rationale,
             **verdict.record(),
             "score": score,
-            "columns": cells,
+            **cells,
             **({"completion_ids": response.ids, "trainer_state": asdict(state)} if state else {}),
         }
         for group, cells, judged, scored in zip(groups, columns, verdicts, scores, strict=True)
@@ -104,7 +105,11 @@ def rollout_records(
     ]
 
 
-def _columns(question: Question) -> dict[str, object]:
-    cells = {name: as_json(cell) for name, cell in question.columns.items()}
+def _columns(question: Question, all_columns: Sequence[str]) -> dict[str, object]:
+    cells = {
+        name: as_json(question.columns.get(name)) for name in (*question.columns, *all_columns)
+    }
     lengths = {name: len(json.dumps(cell, ensure_ascii=False)) for name, cell in cells.items()}
-    return {name: cell for name, cell in cells.items() if lengths[name] <= MAX_CELL_LENGTH}
+    too_long = [name for name, length in lengths.items() if length > MAX_CELL_LENGTH]
+    kept = {name: cell for name, cell in cells.items() if name not in too_long}
+    return {"columns": kept, **({"columns_left_out": too_long} if too_long else {})}

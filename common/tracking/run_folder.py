@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,7 +15,7 @@ from common.config.schema import Config
 from common.console import warn
 from common.errors import UserError
 from common.files import json_line, recover_folder, write_jsonl, write_text
-from common.folders import by_step, remove_saved, step_name
+from common.folders import by_step, free_name, remove_saved, step_name
 from common.formats import read_versioned, write_versioned
 from common.tracking.environment import describe_environment, digest_reward_files
 from common.tracking.ownership import endangered_input, written_by
@@ -125,6 +124,12 @@ class RunFolder:
                 if number > step and file.is_file():
                     file.unlink()
 
+    def discard_start(self) -> None:
+        """Any folder of that name would pass for a model, so a user's files there are moved."""
+        remove_saved(self.start)
+        if self.start.exists():
+            self.start.rename(free_name(self.path / "was_in_start"))
+
     def write_summary(self, summary: Mapping[str, object]) -> None:
         write_versioned(self.summary_file, summary)
 
@@ -137,6 +142,8 @@ class RunFolder:
                 "Choose another output_dir."
             )
         written = written_by(config.task.name)
+        if config.task.name == "train" and (self.path / "images").is_file():
+            self._refuse_strangers(["images"], "as a file, where a run needs a folder")
         if not (self.path / "environment.json").exists():
             self._refuse_strangers([*written, "start", "best", *RESULTS], "but no run of ours")
             return
@@ -165,7 +172,7 @@ class RunFolder:
         if not self.has_results:
             # It failed before its first step, and these may be the settings that mend it.
             if changed:
-                shutil.rmtree(self.start, ignore_errors=True)
+                self.discard_start()
         elif stored.task.name != config.task.name:
             raise UserError(f"{self.path} holds a run of task={stored.task.name}. {way_out}")
         elif config.task.name not in QUICK_TASKS:
@@ -174,6 +181,9 @@ class RunFolder:
                     f"{self.path} holds a run with other settings:{changed}\nTo go on with it, "
                     f"give its values and output_dir={self.path}. Otherwise: {way_out}"
                 )
+            has_trained = config.task.name == "train" and self.summary_file.exists()
+            if has_trained and stored.dataset.leave_out != config.dataset.leave_out:
+                warn(f"{self.path} was finished with another dataset.leave_out. {way_out}")
             if environment["reward_files"] != digest_reward_files(config.reward):
                 warn(f"A reward file has changed since the steps in {self.path} were taken.")
 
@@ -189,6 +199,8 @@ class RunFolder:
         """A plan makes way for the run that it was made for."""
         if not (self.plan / "environment.json").exists():
             RunFolder(self.plan)._refuse_strangers(written_by("plan"), "but no run of ours")
+        if self.plan.is_file():
+            self._refuse_strangers(["plan"], "as a file, where its plan needs a folder")
         self.plan.mkdir(exist_ok=True)
         for name in "summary.json", "config.yaml", "environment.json":
             if (self.path / name).exists():

@@ -48,14 +48,17 @@ def write_tried(folder: Path, key: str, tried: Tried) -> None:
 
 def skipped_before(folder: Path, questions: Sequence[Question], by_trying: bool) -> dict[str, str]:
     """The reasons in skipped.jsonl of these questions, which a later release may be able to use."""
-    file = folder / "skipped.jsonl"
-    reasons = {line["id"]: line["reason"] for line in read_records(file)} if file.exists() else {}
+    reasons = _reasons(folder)
     own = {q.id: reasons[q.id].removeprefix(f"{q.place}: ") for q in questions if q.id in reasons}
     return {
         key: reason
         for key, reason in own.items()
         if bool(_FROM_TRYING.search(reason)) == by_trying and not reason.endswith(LEFT_OUT)
     }
+
+
+def left_out_before(folder: Path) -> list[str]:
+    return [key for key, reason in _reasons(folder).items() if reason.endswith(LEFT_OUT)]
 
 
 def survey_pictures(
@@ -77,6 +80,14 @@ def survey_pictures(
 
 def digests_of(pictures: Pictures) -> dict[str, list[str]]:
     return {key: [digest for _, digest in pairs] for key, pairs in pictures.items()}
+
+
+def _reasons(folder: Path) -> dict[str, str]:
+    file = folder / "skipped.jsonl"
+    try:
+        return {line["id"]: line["reason"] for line in read_records(file)} if file.exists() else {}
+    except (KeyError, TypeError) as error:
+        raise DamagedFile(f"{file} is damaged or not ours: {error!r}. Move it away.") from None
 
 
 def _stamp(image: object) -> str:

@@ -1,18 +1,16 @@
 """Checkpoints: saved whole or not at all, and verified before a run goes on from one."""
 
-import os
 import shutil
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from functools import partial
-from itertools import count
 from pathlib import Path
 
 from safetensors.torch import save_file
 
 from common.console import say, warn
 from common.files import flush_file, recover_folder
-from common.folders import by_step, remove_saved, step_name
+from common.folders import by_step, free_name, remove_saved, step_name
 from common.formats import ADAPTER_FILE, DamagedFile, read_versioned, write_versioned
 from common.models.lora import adapter_weights
 from common.parallel.world import World
@@ -118,10 +116,9 @@ class Checkpoints:
             shutil.rmtree(unfinished, ignore_errors=True)
 
     def _set_aside(self, folder: Path, damage: DamagedFile) -> None:
-        names = (f"damaged_{folder.name}{f'_{n}' * (n > 1)}" for n in count(1))
-        aside = next(path for name in names if not os.path.lexists(path := self.folder / name))
+        aside = free_name(self.folder / f"damaged_{folder.name}")
         folder.rename(aside)
-        warn(f"{damage} It is now {aside.name}/, and its steps will be taken again.")
+        warn(f"{damage} It is now {aside.name}/, and the run goes on without it.")
 
     def _verify(self, folder: Path, step: int) -> Checkpoint:
         """Every worker comes to the same verdict."""

@@ -81,7 +81,13 @@ class RLStep:
             tokens = sum(len(response.ids) for group in groups for response in group.responses)
             return StepResult(
                 learned | rollout_metrics(groups, verdicts) | watch.metrics(tokens),
-                rollout_records(groups, verdicts, scores_QG.tolist(), self._state(context)),
+                rollout_records(
+                    groups,
+                    verdicts,
+                    scores_QG.tolist(),
+                    self._state(context),
+                    self.reward.dataset_columns,
+                ),
                 attempt.survived,
                 clipped_QG.double().mean().item(),
             )

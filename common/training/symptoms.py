@@ -39,7 +39,8 @@ def _signs(result: StepResult) -> Iterator[str]:
     if not rollouts:
         return
     # With a KL, a run that the reward tells nothing still has a gradient.
-    if result.metrics["grad_norm"] == 0 or {line["score"] for line in rollouts} == {0}:
+    are_equal = len(rollouts) > 1 and len({line["score"] for line in rollouts}) == 1
+    if are_equal or result.metrics["grad_norm"] == 0:
         yield (
             "the reward gave no gradient, since the responses that are compared all scored the "
             "same. Read some in rollouts/: the questions may be too easy or too hard, or the "

@@ -48,7 +48,7 @@ def test_nothing_is_added_to_a_folder_whose_tables_are_the_questions(tmp_path):
 @pytest.mark.parametrize(
     ("task", "name"),
     [
-        *(("train", name) for name in ("report.html", "skipped.jsonl", "screened.json")),
+        *(("train", name) for name in ("report.html", "skipped.jsonl", "screened.json", "images")),
         *(("check", name) for name in ("skipped.jsonl", "overlap.jsonl")),
         *(("eval", name) for name in ("results.md", "inputs.json")),
         ("probe", "probe.svg"),
@@ -104,3 +104,14 @@ def test_a_disk_that_is_full_from_the_start_gets_a_message(tmp_path, task, room)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert "Make room" in str(failure.value) and not list(tmp_path.glob("out/*.partial"))
+
+
+def test_a_start_that_is_made_again_leaves_the_users_files(tmp_path):
+    with open_run_folder(config := compose_config(["output_dir=out"])) as folder:
+        folder.write_setup(config)
+    folder.start.mkdir()
+    for name in "README.md", "model.safetensors":
+        (folder.start / name).touch()
+    with open_run_folder(compose_config(["output_dir=out", "seed=1"])):
+        assert not folder.start.exists()
+    assert [path.name for path in tmp_path.glob("out/*/*")] == ["README.md"]

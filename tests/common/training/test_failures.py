@@ -1,11 +1,13 @@
 """Runs that meet a lost picture, a failing reward or a user's own files, and go on."""
 
+import json
 import os
 import shlex
 import shutil
 import signal
 import stat
 import threading
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -116,7 +118,9 @@ def test_a_run_with_no_record_of_its_pictures_goes_on_with_a_warning(train, tmp_
     stopped(train)
     for name in "q0.png", "run/screened.json":
         (tmp_path / name).unlink()
-    assert len(untimed(train("dataset.leave_out=[q0]"))) == 4
+    with pytest.raises(UserError, match=r"q0\.png") as refusal:
+        train()
+    assert len(untimed(train(way_out(refusal)))) == 4
     assert "cannot be checked" in capsys.readouterr().out
 
 
@@ -129,7 +133,7 @@ def test_a_picture_lost_before_a_validation_keeps_that_step(train, tmp_path):
     assert read_summary(run)["validation_questions"] == 1
 
 
-def test_an_evaluation_goes_on_without_a_lost_picture(tmp_path, tiny_folder, monkeypatch):
+def test_an_evaluation_goes_on_without_a_lost_picture(tmp_path, tiny_folder, monkeypatch, capsys):
     sample = TransformersSampler.sample
     settings = "task=eval", *SETTINGS[:3], f"model.name={tiny_folder}", "rollout.max_new_tokens=2"
 
@@ -143,7 +147,25 @@ def test_an_evaluation_goes_on_without_a_lost_picture(tmp_path, tiny_folder, mon
         run_here("eval", *settings, "engine.batch_tokens=2")
     run_here("eval", *settings, "dataset.leave_out=[q0,q3]")
     answered = [line["question_id"] for line in read_jsonl(tmp_path / "eval/predictions.jsonl")]
-    assert answered == ["q0", "q1", "q2"]
+    assert answered == ["q0", "q1", "q2"] and read_summary(tmp_path / "eval")["skipped"] == 1
+    assert "still count: 1" in capsys.readouterr().out
+
+
+def test_what_an_evaluation_has_left_out_stays_out_and_a_check_leaves_it_out(tiny_folder, capsys):
+    settings = *SETTINGS[:3], f"model.name={tiny_folder}", "rollout.max_new_tokens=1"
+    for left_out in "[q0]", "[]":
+        folder = run_here(Path("eval"), "task=eval", *settings, f"dataset.leave_out={left_out}")
+    assert len(read_jsonl(folder / "predictions.jsonl")) == 3
+    assert "stay left out" in capsys.readouterr().out
+    check = "task=check", *settings, "dataset.leave_out=[q0]", "train.eval_every=0"
+    assert read_summary(run_here(Path("check"), *check))["train"] == 3
+
+
+def test_a_picture_that_was_missing_from_the_start_may_come_back(train, tmp_path):
+    shutil.move("q0.png", "away.png")
+    stopped(train, "dataset.max_skipped=1")
+    shutil.move("away.png", "q0.png")
+    assert read_summary(train("dataset.max_skipped=1"))["train_questions"] == 3
 
 
 def test_an_unknown_id_is_refused(train):
@@ -180,7 +202,7 @@ def test_a_failure_after_an_update_saves_no_part_of_a_step(train, tmp_path, monk
 
 
 HANGING = """
-import os, pathlib, time
+import os, re, time
 from concurrent.futures import ThreadPoolExecutor
 from common.parallel import watchdog
 
@@ -188,7 +210,8 @@ watchdog.SECONDS_TO_WARN = watchdog.SECONDS_OF_GRACE = 0.3
 
 def term(completions, trainer_state):
     if trainer_state.global_step == 2 and os.environ.get("RANK", "1") == "1":
-        pathlib.Path("hangs").touch()
+        if "RANK" not in os.environ:
+            re.match(r"(\\w+\\s?)+$", "a" * 60 + "!")
         with ThreadPoolExecutor() as pool:
             pool.submit(time.sleep, 1000).result()
     return [0] * len(completions)
@@ -206,7 +229,10 @@ def test_a_hung_reward_is_named_and_sigterm_saves_and_ends(tmp_path, tiny_folder
         os.kill(job.process.pid, signal.SIGTERM)
         assert job.wait(60) == 128 + signal.SIGTERM, job.output
         assert not job.survivors() and "Traceback" not in job.output
-    assert "mine.py, line 12" in job.output and "goes on after step 2" in job.output
+    assert (
+        f"mine.py, line {13 if 'zero' in backend else 11}" in job.output
+        and "goes on after step 2" in job.output
+    )
     assert names_in(tmp_path / "run/checkpoints") == ["step_000002"]
 
 
@@ -264,7 +290,7 @@ def test_a_first_start_decodes_pictures_side_by_side(train, monkeypatch):
             both.wait()
         return load(source, max_pixels)
 
-    monkeypatch.setattr(os, "cpu_count", lambda: 2)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1}, raising=False)
     monkeypatch.setattr(codec, "load_image", load_in_company)
     assert read_summary(train("train.steps=0"))["train_questions"] == 4 and not both.broken
 
@@ -355,3 +381,27 @@ def test_a_run_inside_its_datas_folder_is_not_read_as_data(train, tmp_path):
     settings = "dataset.path=.", "dataset.validation_path=null", "train.eval_every=0"
     stopped(train, *settings)
     assert len(untimed(train(*settings))) == 4
+
+
+def test_equal_rewards_are_told_even_while_a_kl_gives_a_gradient():
+    from common.training.steps import StepResult
+    from common.training.symptoms import Symptoms
+
+    symptoms, result = Symptoms(50), StepResult({"grad_norm": 7}, [{"score": 1.0, "terms": {}}] * 2)
+    assert [step for step in range(1, 30) if list(symptoms.after(step, result))] == [10]
+
+
+def test_sparse_odd_and_long_columns_are_scored_again_or_named(train, tmp_path, capsys):
+    rows = [{"hint2": "h", "columns": ["a"]}, {"columns": ["b"], "tests": "x" * 30_000}]
+    lines = (json.dumps({"question": f"{n}?", "answer": "1"} | row) for n, row in enumerate(rows))
+    (tmp_path / "q.jsonl").write_text("\n".join(lines))
+    (tmp_path / "mine.py").write_text(
+        "def term(hint2, **_): return [n + bool(hint2[0]) for n in (0, 1)]"
+    )
+    term = "+reward.custom.mine=mine.py:term"
+    run = train(term, "dataset.path=q.jsonl", "train.steps=2", "rollout.questions=1")
+    for file in run.glob("rollouts/*"):
+        scored = run_here(tmp_path / "scores", "task=score", f"input={file}", *SETTINGS[4:6], term)
+        terms = [[line["terms"] for line in read_jsonl(f)] for f in (scored / "scores.jsonl", file)]
+        assert terms[0] == terms[1]
+    assert capsys.readouterr().out.count("too long to keep") == 1
