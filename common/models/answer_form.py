@@ -9,7 +9,7 @@ from common.grading.answer import answer_start, read_answer
 from common.grading.format import is_well_formatted
 from common.grading.open_answer import find_boxes
 from common.grading.statements import BOX
-from common.grading.tags import ANSWER_TAG, without_reasoning
+from common.grading.tags import without_reasoning
 
 _REASONING = re.compile(r"\b(?!(?:the|final|answer|is|think)\b)[^\W_]", re.IGNORECASE)
 _CLOSING_MARKS = "$\\)]*.。 \t\r\n"
@@ -28,14 +28,12 @@ class AnswerForm(NamedTuple):
         return answer
 
     def start(self, response: str, options: Sequence[str]) -> int | None:
-        """The offset that SCS cuts before."""
-        if not self.strict:
-            return answer_start(response, options)
-        if self.boxed:
-            mark = BOX.search(without_reasoning(response))
-        else:
-            mark = ANSWER_TAG.search(response)
-        return mark.start() if mark else None
+        """The offset that SCS cuts before. Resamples could copy an answer in prose too."""
+        usual = answer_start(response, options)
+        # The usual start is at the first tag or before it, but it passes over an unreadable box.
+        if self.strict and self.boxed and (box := BOX.search(without_reasoning(response))):
+            return box.start() if usual is None else min(usual, box.start())
+        return usual
 
     def is_kept(self, response: str) -> bool:
         """The `format` term's rule."""

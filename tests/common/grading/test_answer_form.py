@@ -116,7 +116,21 @@ def test_strict_reading_only_narrows_and_its_cut_hides_the_answer():
     check()
 
 
-def test_scs_cuts_before_the_form_and_reads_only_the_form():
+@pytest.mark.parametrize(
+    ("prompt", "kept", "cut"),
+    [
+        ("think", "<think>Leaves.</think>", "The answer is B. padding <answer>B</answer>"),
+        ("think", "<think>Leaves.</think>", "The answer is B."),
+        ("think", "<think>Leaves.</think> So. ", "<answer>B</answer>"),
+        ("boxed", "Leaves. ", r"The answer is B. padding \boxed{B}"),
+        ("boxed", "Leaves. ", r"\boxed{unsure}"),
+    ],
+)
+def test_a_strict_cut_comes_before_an_answer_in_prose_too(prompt, kept, cut):
+    assert form_of(STRICT, f"prompt={prompt}").start(kept + cut, OPTIONS) == len(kept)
+
+
+def test_scs_cuts_before_any_answer_and_reads_only_the_form():
     class Sampler:
         def sample(self, requests, decoding):
             ids = tuple(map(ord, "Answer: B"))
@@ -131,7 +145,7 @@ def test_scs_cuts_before_the_form_and_reads_only_the_form():
     judged = Consistency(1.0, 2, False, True).judge([group, strict], context)
     assert [(j.details["scs"]["kept_chars"], j.details["scs"]["answers"]) for (j,) in judged] == [
         (PROSE.index("The"), ["B", "B"]),
-        (len(PROSE) + 1, [None, None]),
+        (PROSE.index("The"), [None, None]),
     ]
 
 
