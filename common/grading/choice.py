@@ -78,6 +78,9 @@ _NO_LABEL = re.compile(
     r"(?:\b(?i:point|(?:tri)?angle|vertex|side|line|circle|figure|at|through)s?|[=+×∠]) (?:[A-Z] )+"
     r"|\b[A-Z] [=+^×]|^[AI] (?!(?:is|if|or|could|might|may|works) )(?=[a-z])|\bI (?=[a-z])"
 )
+_PART = re.compile(
+    r"(?:\( )?([a-z]) (?:[.):] )++(?!,|because |since |is |seems |would be )([^\n]+)"
+)
 _MAX_TEXT_ENDS = 16
 _MAX_SECOND_THOUGHTS = 3
 
@@ -102,14 +105,21 @@ def read_letter(tokens: str, options: Options) -> Choice | None:
         after_text = options.after_text_of(letter, rest)
     if _RULED_OUT.match(_skip(_LABEL_END, rest) if after_text is None else after_text):
         return None
-    # In "(a) The first beam ...", the letter numbers a part of the question.
-    is_part = match["letter"].islower() and re.match(r"[A-Z][a-z ]|\d|[a-z] =", rest)
-    is_marked = match["noun"] or (match["bracket"] and not is_part)
+    is_marked = match["noun"] or match["bracket"]
     if not (is_marked or after_text is not None or _stands_alone(match["letter"], rest)):
         return None
     if letter in options.texts:
         return Choice(letter, True, rest if after_text is None else after_text)
     return Choice(None, True, rest) if match["letter"].isupper() else None
+
+
+def numbers_a_part(tokens: str, options: Options) -> bool:
+    """Whether a small letter heads other words than its option's, as in "(a) the first beam"."""
+    if not (part := _PART.match(tokens)):
+        return False
+    letter, line = part[1].upper(), part[2].removeprefix("- ")
+    is_shortened = f" {line.lower().rstrip('. ')} " in f" {options.texts.get(letter, '').lower()}"
+    return not is_shortened and options.after_text_of(letter, line) is None
 
 
 def is_hedged(letter: str, tokens: str, options: Options) -> bool:

@@ -76,10 +76,14 @@ def is_retracted(text: str, statement: Statement) -> bool:
 
 
 def not_withdrawn(text: str, statements: list[Statement]) -> list[Statement]:
-    """Those from the last self-correction or refusal, or the first "final answer"."""
+    """Those from the last self-correction or the first "final answer", less replaced refusals."""
     first = next((n for n, one in enumerate(statements) if _CALLED_FINAL.match(text, one.start)), 0)
     for index, (earlier, later) in enumerate(pairwise(statements), start=1):
         between = _CORRECTION.search(text, earlier.start + 1, later.start)
-        if between or earlier.says_not_listed or _CORRECTION.match(text, later.start):
+        if between or _CORRECTION.match(text, later.start):
             first = max(first, index)
-    return statements[first:]
+    standing = statements[first:]
+    answers = [one for one in standing if not one.says_not_listed]
+    # Among answers that differ a refusal stays, or the plainest would win though it was refused.
+    is_replaced = len({one.letter for one in answers}) == 1 and answers[-1] is standing[-1]
+    return answers if is_replaced else standing

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
-from common.grading.choice import NOT_LISTED, Choice, read_choice
+from common.grading.choice import NOT_LISTED, Choice, numbers_a_part, read_choice
 from common.grading.notation import tokenize
 from common.grading.options import Options
 from common.grading.windows import find_cues, preceding, tokens_at, window_at
@@ -73,6 +73,7 @@ _NOT_ASSERTED = re.compile(
     r"(?:\b(?:if|whether|suppose|supposing|assume|assuming|unless|tempt(?:ed|ing))\b"
     r"|\b(?:students?|people|some(?:one)?|many|others|(?:one|you) (?:might|may|could)|mistakenly)"
     r" (?:\w+ ){0,2}(?:think|thought|guess|believe|say|expect|claim)s?\b"
+    r"|\b(?:I|we) (?:\w+ )?doubt\b|(?:\bnot|n't) (?:true|the case) that|\b(?:false|unlikely) that"
     r"|(?:\bnot|n't|\bnever) (?:\w+ )?(?:think|believe|say|sure|mean|conclude|claim|certain))"
     r"(?!.*\b(?:then|so|but|therefore|thus)\b)|\bnot (?:the )?(?:correct )?$|如果|假设"
     r"|\b(?:each|every|wrong|incorrect|possible|other|another|to)\W*$",
@@ -86,6 +87,7 @@ _NOT_AN_OPTION = re.compile(
 )
 _ONE_OF_SEVERAL = re.compile(r"\b[A-Z][*$)]*(?:,|,? (?:or|nor|and)) [*$]*$")
 _OPTION_LIST = re.compile(r"[*: ]*\n[\s*-]{0,9}\(?A[.):].*\n[\s*-]{0,9}\(?B[.):]")
+_HEADS_PARTS = re.compile(r"(?i:answer)[*: ]*\n[\s*]{0,9}\(?a[.)]")
 _DETERMINERS = re.compile(rf"(?:\b(?:the|my|our) )?(?:{_PRAISE} ){{0,2}}$", re.IGNORECASE)
 
 
@@ -132,6 +134,8 @@ def _announcements(text: str, options: Options) -> Iterator[Statement]:
         if not is_asserted(text, start) or _OPTION_LIST.match(text, cue.end(), cue.end() + 300):
             continue
         phrase, tokens = text[start : cue.end()], tokens_at(text, cue.end())
+        if _HEADS_PARTS.match(text, start) and numbers_a_part(tokens, options):
+            continue
         if not _is_quoted(phrase, tokens, options) and (choice := read_choice(tokens, options)):
             determiners = _DETERMINERS.search(_clause_before(text, start))
             yield to_statement(start - len(determiners[0] if determiners else ""), choice, strength)

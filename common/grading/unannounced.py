@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from string import ascii_uppercase as LETTERS
 from typing import NamedTuple
 
-from common.grading.choice import FIRST_STEP, read_choice, read_letter
+from common.grading.choice import FIRST_STEP, numbers_a_part, read_choice, read_letter
 from common.grading.notation import tokenize
 from common.grading.options import Options
 from common.grading.windows import WINDOW_CHARS, find_cues, first_visible, preceding, tokens_at
@@ -127,8 +127,7 @@ def _opening(text: str, options: Options, labels: list[Answer]) -> Answer | None
     is_label = re.match(
         r"[(\[]|(?:Option |Choice )?\w (?:[.:)(-]|, [a-z]{2}|because |since |$)", line
     )
-    numbers_a_part = line[0].islower() and choice.rest == tokens[2:] and line[2:3] == "."
-    if (numbers_a_part or not is_label) and not _END_OF_LINE.match(choice.rest):
+    if numbers_a_part(tokens, options) or not (is_label or _END_OF_LINE.match(choice.rest)):
         return None
     later = [label.letter for label in labels if label.start > start + _LABEL_CHARS]
     begins_list = later and choice.letter + later[0] in LETTERS and len(line.strip("(). ")) > 1
