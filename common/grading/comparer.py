@@ -6,6 +6,7 @@ operation. Here the system ends the whole process instead.
 
 import json
 import logging
+import re
 import resource
 import signal
 import sys
@@ -18,6 +19,10 @@ CPU_SECONDS = 5
 MEMORY_BYTES = 1 << 30
 SMALL = 0.01
 MAX_EXPONENT = 10**7
+_MIXED_NUMBER = re.compile(
+    r"(?<![\w.^}])(\{)?(?P<whole>\d+)(?(1)\})(?: |\\!|\\text\{ ?\})*"
+    r"(\{)?(?P<part>\\[dt]?frac(?: ?(?:\{ ?\d+ ?\}|\d)){2})(?(3)\})"
+)
 
 
 def serve() -> None:
@@ -32,6 +37,7 @@ def serve() -> None:
     if not hasattr(PSParser.AtomContext, "FUNC_GAMMA"):
         PSParser.AtomContext.FUNC_GAMMA = lambda _: None
     forbid_eval()
+    _multiply_neighbours()
     logging.disable()
     hard_limit = resource.getrlimit(resource.RLIMIT_DATA)[1]
     if sys.platform == "linux" and not 0 <= hard_limit <= MEMORY_BYTES:
@@ -48,7 +54,8 @@ def serve() -> None:
     print("ready", flush=True)
     for line in sys.stdin:
         signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
-        gold, answer = (parse(rf"\boxed{{{text}}}", [latex]) for text in json.loads(line))
+        texts = (_MIXED_NUMBER.sub(r"(\g<whole>+\g<part>)", text) for text in json.loads(line))
+        gold, answer = (parse(rf"\boxed{{{text}}}", [latex]) for text in texts)
         is_hopeless = gold[:1] != answer[:1] and any(map(_is_vast, gold[:1] + answer[:1]))
         verdict = None if is_hopeless else math_verify.verify(gold, answer, timeout_seconds=None)
         print(json.dumps(verdict), flush=True)
@@ -76,6 +83,20 @@ def _is_vast(part: Any) -> bool:
         return True
     grows = type(part).__name__ in ("Pow", "factorial") and part.args[0] not in (-1, 0, 1)
     return bool(grows and (size := abs(part.args[-1].evalf())).is_Float and size > MAX_EXPONENT)
+
+
+def _multiply_neighbours() -> None:
+    """The parser takes any two numbers side by side for a mixed number, so `{2}{3}` would be 5."""
+    from latex2sympy2_extended.latex2sympy2 import _Latex2Sympy
+    from sympy import Mul, Rational
+
+    convert = _Latex2Sympy.convert_postfix_list
+
+    def as_factor(parser: Any, factors: Any, index: int = 0) -> Any:
+        rest = convert(parser, factors, index)
+        return Mul(1, rest, evaluate=False) if index and isinstance(rest, Rational) else rest
+
+    _Latex2Sympy.convert_postfix_list = as_factor
 
 
 def forbid_eval() -> None:

@@ -13,11 +13,13 @@ from subprocess import PIPE, Popen
 
 from common.console import warn
 from common.grading.expression import bare_answer, to_latex
-from common.grading.units import split_unit
+from common.grading.units import read_quantity
 
 _WORDS = re.compile(r"[^\W\d_]+(?:[ ']+[^\W\d_]+)*")
 # Times, ranges and dates. As arithmetic, 3:30 would equal 1:10, and 18-24 would equal 25-31.
-_IN_A_ROW = re.compile(r"\d\d?(?::\d\d)+|[\d.]+(?:\\?%)?(?: ?- ?[\d.]+(?:\\?%)?)+|\d+/\d+/\d+")
+_IN_A_ROW = re.compile(
+    r"\d\d?(?::\d\d)+|[\d.]+(?:\\?%)?(?: ?(?:-|\\sim) ?[\d.]+(?:\\?%)?)+|\d+/\d+/\d+"
+)
 
 
 def matches_gold(gold: str, answer: str) -> bool:
@@ -33,9 +35,8 @@ def _verdict(gold: str, answer: str) -> bool | None:
     # As products of variables, "listen" would equal "silent", and the order ABC the order CBA.
     if _WORDS.fullmatch(gold) and _WORDS.fullmatch(answer):
         return False
-    (gold_value, gold_unit), (value, unit) = split_unit(gold), split_unit(answer)
-    # Part of a unit may be left out too, as of "12 cm long".
-    if set(gold_unit.split()) - set(unit.split()) and set(unit.split()) - set(gold_unit.split()):
+    (gold_value, gold_unit), (value, unit) = read_quantity(gold), read_quantity(answer)
+    if not unit.agrees_with(gold_unit):
         return False
     if _IN_A_ROW.fullmatch(gold_value) and _IN_A_ROW.fullmatch(value):
         return _numbers(gold_value) == _numbers(value)
@@ -51,13 +52,19 @@ def _numbers(text: str) -> list[str]:
 
 def count_different(answers: Iterable[str]) -> int:
     """An answer that is too slow on its own meets no other, so it costs one time-out at most."""
-    stated, kinds = list(dict.fromkeys(answers)), list[str]()
+    # "3 balls" matches both "3 red balls" and "3 blue balls", so the fullest units go first.
+    stated, kinds = sorted(set(answers), key=lambda text: (-_detail(text), text)), list[str]()
     slow = [answer for answer in stated if len(stated) > 1 and _verdict("0", answer) is None]
     for answer in stated:
         ways = (_verdict(answer, k) if (v := _verdict(k, answer)) is False else v for k in kinds)
         if answer not in slow and not any(ways):
             kinds.append(answer)
     return len(kinds) + len(slow)
+
+
+def _detail(answer: str) -> int:
+    _, unit = read_quantity(to_latex(bare_answer(answer)))
+    return len("".join(unit))
 
 
 class _Comparer:

@@ -15,9 +15,11 @@ _SIGNS |= {r"\cdot": "×", r"\degree": "°", "degrees": "°", r"\approx": "=", "
 _SIGNS |= {"²": "^2", "³": "^3"}
 _SIGN = re.compile("|".join(map(re.escape, _SIGNS)))
 _THOUSANDS = re.compile(
-    r"(?<![\w.^])[1-9]\d{0,2}(?:(?:[^\S\n]|['_~]|\\[,;: ] ?|\{,\}|,\\!)\d{3})+(?![\d/])"
+    r"(?<![\w.^])[1-9]\d{0,2}(?:(?:[^\S\n]|['_]|\\[,;: ] ?|\{,\}|,\\!)\d{3})+(?![\d/])"
 )
-_ROOT = re.compile(r"(?:\\?sqrt|√) ?(?:(\d+(?:\.\d+)?|[A-Za-zπ])|\(((?:[^()]|\([^()]*\))*)\))")
+_ROOT = re.compile(
+    r"(?:\\sqrt(?!\d\d)|(?<!\\)sqrt|√) ?(?:(\d+(?:\.\d+)?|[A-Za-zπ])|\(((?:[^()]|\([^()]*\))*)\))"
+)
 _MARKUP = re.compile(
     r"\\(?:text[a-z]*|math[a-z]+|boxed|[fm]box|bold[a-z]*|bf|rm|underline|displaystyle|[dt]?frac"
     r"|left|right|q?quad|[Ll]arge)(?![a-z])|\\[()\[\],;:!\\ $]|</?(?:b|u|i|p|em|strong)>"

@@ -104,7 +104,7 @@ def _lone_expression(text: str) -> Answer | None:
     if len(line) > WINDOW_CHARS or "\n" in line or not is_asserted(line, len(line) - 1):
         return None
     answer = bare_answer(line)
-    value, unit = split_unit(to_latex(answer))
-    is_count = unit and line.endswith(".") and not _WORD.search(value)
+    value, _ = split_unit(to_latex(answer))
+    is_count = line.endswith(".") and not _WORD.search(value)
     is_short = (is_count or len(_WORD.findall(answer)) <= 1) and not BOX.search(answer)
     return Answer(first_visible(text), answer) if is_short and answer not in _PLACEHOLDERS else None

@@ -4,12 +4,14 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
+from itertools import permutations
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from common.grading import equivalence
+from common.grading.correctness import is_correct
 from common.grading.equivalence import count_different, matches_gold
 from tests.helpers import ROOT
 
@@ -192,6 +194,141 @@ def test_another_answer_or_a_hedge_does_not(gold, answer):
     assert not matches_gold(gold, answer)
 
 
+@pytest.mark.parametrize(
+    "unit",
+    [
+        *(r"\,\mathrm{m\,s^{-1}}", r" \text{ N}\cdot\text{m}", r" \text{ kg}\cdot\text{m/s}"),
+        *(r" \text{ J/(kg K)}", r" \text{ ft-lb}", r" \text{ cm}^4", r" \text{ μm}", r"\text{辆}"),
+        *(r"\text{ 倍}", r" \text{ \%}", r" \text{ times}", r" \text{ real roots}", r"\text{ Å}"),
+        *(r" \text{ cm in length}", r" \text{ km south}", r"\text{ km north}", r"\ \mu\text{m}"),
+        *(r"\text{ k}\Omega", r"\text{ m/s to the left}", r" \text{ sq. cm.}", r"^\circ\text{C}"),
+        *(
+            r"\text{ m above the ground}",
+            r"\text{个苹果}",
+            r"\text{ (cm)}",
+            r"\text{ dollars a day}",
+        ),
+        *(r" cm\text{ long}", r"\textbf{ cm}", r"\text{ cm}{^2}", r"\mathrm{{cm}}^{2}"),
+        *(r"\text{ N}\times\text{m}", r"\text{ ways to choose}", r"\text{个三角形}", r"\text{ ¢}"),
+        *(" red cubes in the image", " in total", " more", " children", " cups of flour", " N·m"),
+        *("% increase", " cm in length", " feet tall", " years old", "辆", " lbs", " buses"),
+    ],
+)
+def test_a_unit_may_be_left_out(unit):
+    assert matches_gold("5", f"5{unit}") and matches_gold(f"5{unit}", "5")
+    assert not matches_gold("6", f"5{unit}")
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        *("mgh", "lwh", "rho", "phi", "lambda", "omega", "sinh", "abs", "doubled", "twenty", "mil"),
+        *("cubes at minimum", "cubes possibly twenty", "hundred cubes", "twelfths", "tens", "cos"),
+        *("to the second power", r"\text{ to seven}", r"\text{万元}"),
+        *(r"mgh \text{ J}", r"h \text{ cm}", r"\text{ doubled}", r"\text{ at minimum}", r"\mu m"),
+        *(r"\text{ or 7}", r"\text{ maybe twenty}", r"\text{米以上}", r"\mathrm{j}", r"\text{a}"),
+    ],
+)
+def test_a_factor_or_a_word_that_changes_the_number_may_not(words):
+    assert not matches_gold("6", f"6 {words}") and not matches_gold(f"6 {words}", "6")
+    assert not matches_gold("6", f"There are 6 {words}.")
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "agree"),
+    [
+        ("12 hours", "12 hrs", True),
+        ("12 years", "12 yrs", True),
+        ("5 gallons", "5 gal", True),
+        ("12 km/h", "12 kmph", True),
+        ("1.5", r"\frac{3}{2} h", True),
+        ("1.5", "3/2 s", True),
+        ("1", "1 red cube", True),
+        ("5 m", r"5\text{ Meters}", True),
+        ("2mgh", "2 mgh", True),
+        ("5 m/s", r"5\,\mathrm{m\,s^{-1}}", True),
+        ("25平方米", "25 m^2", True),
+        ("25 square feet", r"25\text{ ft}^2", True),
+        ("3 balls", "3 red balls", True),
+        ("5 km", "5 kilometers to the north", True),
+        ("3 blue balls", "3 red blue green balls", False),
+        ("3 apples", "3 apples oranges pears", False),
+        ("3 apples", r"3\text{ apples oranges pears}", False),
+        ("5 km", "5 cm mm km kg", False),
+        ("5 left", "5 left right", False),
+        ("5 m east", r"5\text{ m north south east west}", False),
+        ("5 years", "5 years months days", False),
+        ("5 kg", "5 kg m/s", False),
+        ("5 N", "5 N m", False),
+        ("25 cm^2", "25 cm^3", False),
+        ("25 cm^2", "25 cubic units", False),
+        ("25米", "25平方米", False),
+        ("0.5", r"\frac12 mgh", False),
+        (r"2\pi", r"2\pi h", False),
+    ],
+)
+def test_what_both_sides_say_of_the_unit_must_agree(one, other, agree):
+    assert matches_gold(one, other) == matches_gold(other, one) == agree
+
+
+@pytest.mark.parametrize(
+    ("lead_in", "states"),
+    [
+        *[
+            (words, True)
+            for words in (
+                *("It is", "So x is", "I think it is", "It is clear that x is", "Tom has"),
+                *("Since AB is a diameter, the angle is", "In the image there are", "Angle A is"),
+                *("The number of red or blue cubes is", "The probability of not winning is"),
+                *("It is a square so the area is", "Therefore, the length of AB is"),
+                *("Actually, the area is", "At noon the temperature is", "The sales for May are"),
+                *("面积是", "所以三角形的周长为", "最小值为", "结果应该是"),
+            )
+        ],
+        *[
+            (words, False)
+            for words in (
+                *("It is not true that x is", "I doubt it is", "It is false that there are"),
+                *("There are seven cubes or there are", "The area is seven or it is", "Nobody has"),
+                *("Maybe it is", "Seven or it is", "The graph does not show that x is"),
+                *("At most, there are", "I doubt the answer is", "The area might have"),
+                *("不可能是", "不会是", "不应该是", "答案不一定是", "面积可能是", "至少是"),
+                *("最多为", "面积至少为", "也许面积是", "最长为"),
+            )
+        ],
+    ],
+)
+def test_only_a_sentence_that_asserts_the_number_states_it(lead_in, states):
+    assert is_correct(f"<answer>{lead_in} 18.</answer>", (), "18") == states
+
+
+def test_a_tilde_makes_a_range():
+    assert matches_gold("20-100", "20~100")
+    assert not any(matches_gold(gold, "20~100") for gold in ("20100", "20, 100", "-80", "20"))
+
+
+@pytest.mark.parametrize("product", ["{2}{3}", "2{3}", "{2} 3", "(2)(3)", r"4{\left(1.5\right)}"])
+def test_numbers_side_by_side_are_never_added(product):
+    assert matches_gold("6", product) and not matches_gold("5", product)
+
+
+@pytest.mark.parametrize("mixed", [r"2\frac12", r"2\!\dfrac{1}{2}", r"2{\frac{1}{2}}", "2 1/2"])
+def test_a_mixed_number_is_a_sum(mixed):
+    assert matches_gold("2.5", mixed) and matches_gold("-2.5", f"-{mixed}")
+
+
+def test_a_root_without_braces_takes_one_digit():
+    assert matches_gold(r"3\sqrt{2}", r"\sqrt23") and not matches_gold(r"\sqrt{23}", r"\sqrt23")
+
+
+@pytest.mark.parametrize(
+    "answers",
+    [("3 balls", "3 red balls", "3 blue balls"), ("5.0000", "5 m", "5 g"), ("9°", "9°C", "9°F")],
+)
+def test_the_count_does_not_depend_on_the_order(answers):
+    assert {count_different(order) for order in permutations(answers)} == {2}
+
+
 @given(st.fractions(-50, 50, max_denominator=20), st.integers(2, 9))
 def test_fractions_match_by_value(value, factor):
     def written(number):
@@ -201,7 +338,7 @@ def test_fractions_match_by_value(value, factor):
     assert not matches_gold(str(value), written(value + Fraction(1, 21)))
 
 
-@given(st.integers(1000, 10**10), st.sampled_from([*" \u2009\u202f\xa0'_~,", r"\,", "{,}", r",\!"]))
+@given(st.integers(1000, 10**10), st.sampled_from([*" \u2009\u202f\xa0'_,", r"\,", "{,}", r",\!"]))
 def test_thousands_may_be_set_apart(number, separator):
     written = f"{number:,}".replace(",", separator)
     assert matches_gold(str(number), written)
