@@ -5,7 +5,10 @@ import runpy
 import signal
 import sys
 from functools import partial
+from multiprocessing import get_context
+from types import SimpleNamespace
 
+from common.launch import process
 from common.parallel import launch
 from tests.forking import preload
 
@@ -13,7 +16,7 @@ preload()
 
 
 def run_script(command, folder, environment, log):
-    """As a new `python SCRIPT ARGUMENTS` would, except that its workers are forked too."""
+    """As a new `python SCRIPT ARGUMENTS` would, except that its workers and jobs are forked too."""
     os.setsid()
     os.chdir(folder)
     os.environ.clear()
@@ -23,5 +26,6 @@ def run_script(command, folder, environment, log):
         os.dup2(file.fileno(), 2)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     launch.LaunchConfig = partial(launch.LaunchConfig, start_method="fork")
+    process.multiprocessing = SimpleNamespace(get_context=lambda _: get_context("fork"))
     sys.orig_argv, sys.argv = command, command[1:]
     runpy.run_path(command[1], run_name="__main__")

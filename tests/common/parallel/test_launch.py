@@ -57,7 +57,10 @@ def test_a_worker_that_dies_ends_the_job_with_its_error(
     with started(tmp_path, *(RUN if way == "raise" else FORKED_RUN), *settings, *workers) as job:
         job.wait_for((tmp_path / "failed").exists)
         assert job.wait(60) == 1 and not job.survivors()
-        assert message in job.output.splitlines()[-1] and "Traceback" not in job.output
+        error = job.output.rpartition("\nError: ")[2].splitlines()
+        assert message in error[0] and "Traceback" not in job.output
+        saved = ["Every finished step is saved, and the run goes on after step 1."]
+        assert error[1:] == saved * (way == "raise")
 
 
 def test_a_callers_own_processes_outlive_the_workers():

@@ -5,13 +5,14 @@ import json
 import os
 import shlex
 import signal
+import sys
 from importlib.util import find_spec
 
 import pytest
 
 from tests.conftest import skip_outside_ci
 from tests.helpers import QUICK, read_jsonl, read_summary
-from tests.processes import RUN, started
+from tests.processes import FORK, RUN, started
 from tests.wandb_files import attempts
 
 pytestmark = pytest.mark.slow
@@ -80,7 +81,8 @@ def test_a_sweep_outlives_an_interruption_and_a_failure(tmp_path, warm_tiny, wan
     assert third.name == "reward.scs.truncation_ratio-0.2_seed-1" and not third.exists()
     before = snapshot(first)
 
-    with started(tmp_path, *printed) as sweep:
+    assert printed[0] == sys.executable
+    with started(tmp_path, FORK, *printed[1:]) as sweep:
         assert sweep.wait() == 1 and not sweep.survivors()
         ending = sweep.output.rpartition("Error: 1 of 4 jobs failed:")[2]
         assert "truncation_ratio=0.2 seed=1" in ending and "out of luck" in ending

@@ -53,6 +53,8 @@ SCENARIOS = {
     "bfloat16_lora": "model.dtype=bfloat16 model.lora.rank=4 algorithm.kl.coef=0.1 train.steps=2 "
     "train.lr=1e-2 train.eval_every=0",
 }
+# Validation samples as a step does, and changes no gradient.
+VALIDATED = ("odd_questions", "lora", "frozen_tower", "bfloat16")
 EXACT = [name for name in SCENARIOS if "bfloat16" not in name]
 STAGES = ["zero2", "zero3"]
 
@@ -71,6 +73,7 @@ def runs(tmp_path_factory, warm_tiny):
                     "train.max_grad_norm=1000",
                     "train.save_every=0",
                 ),
+                f"train.eval_every={10 * (name in VALIDATED)}",
                 f"model.name={models.get(name, warm_tiny)}",
                 f"parallel={backend}",
                 f"parallel.offload_optimizer={name == 'offload' and backend != 'single'}",
