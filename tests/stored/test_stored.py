@@ -67,6 +67,7 @@ def test_a_run_gets_its_report_again(stored):
     assert asked in (stored / "single/report.html").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_a_sweep_skips_its_jobs_and_gets_the_same_table(stored):
     table = (stored / "sweep/report.csv").read_text()
     (stored / "sweep/report.csv").unlink()

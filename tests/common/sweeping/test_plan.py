@@ -106,6 +106,7 @@ def test_a_plain_multirun_names_its_jobs_and_their_wandb_groups(sweep, tmp_path)
     assert listed["jobs"][-1]["overrides"] == {"reward": "scs", "train.lr": "0.5", "seed": "0"}
 
 
+@pytest.mark.slow
 def test_more_seeds_and_values_join_the_jobs_that_have_run(sweep, tmp_path):
     assert len(sweep("sweep=rewards reward=scs seed=0")) == 1
     assert listing(tmp_path)["jobs"][0]["overrides"] == {"seed": "0"}

@@ -161,6 +161,7 @@ def test_long_prompts_are_listed_before_step_one(train, capsys):
         train("rollout.max_prompt_tokens=20", name="none")
 
 
+@pytest.mark.slow
 def test_epochs_and_the_papers_settings_at_a_small_size(train):
     small = "dataset=shapes", "engine=transformers", "parallel=single", "rollout.max_new_tokens=40"
     settings = "train.steps=null", "train.epochs=2", "train.batch_size=4", "dataset.limit=4"
@@ -169,6 +170,7 @@ def test_epochs_and_the_papers_settings_at_a_small_size(train):
     assert max(line["sampler/logprob_gap"] for line in untimed(run)) < 0.05
 
 
+@pytest.mark.slow
 def test_sft_lowers_the_loss_and_teaches_the_format(tmp_path):
     settings = "algorithm=sft", "train.steps=80", "train.lr=3e-3", "train.warm_start.steps=0"
     metrics = untimed(run_here(tmp_path, *QUICK, *settings, "train.eval_every=80"))
