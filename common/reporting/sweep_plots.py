@@ -15,6 +15,7 @@ from common.statistics import Estimate
 
 WIDTH = 5.6
 MOST_LETTERS = 36
+MOST_AXIS_LETTERS = 48
 BLUE, ORANGE, GREEN = COLOURS[:3]
 
 
@@ -122,9 +123,8 @@ def _row_plot(table: Table, label: str) -> tuple[Figure, Axes]:
     figure, axes = new_plot(WIDTH, _height(table.rows))
     axes.set_yticks(range(len(table.rows)), [name_setting(row.setting) for row in table.rows])
     keys = textwrap.fill(", ".join(table.sweep.keys), MOST_LETTERS) or "setting"
-    axes.set(
-        xlabel=textwrap.fill(label, MOST_LETTERS), ylabel=keys, ylim=(len(table.rows) - 0.5, -0.5)
-    )
+    axes.set_xlabel(textwrap.fill(label, MOST_AXIS_LETTERS))
+    axes.set(ylabel=keys, ylim=(len(table.rows) - 0.5, -0.5))
     axes.grid(False, axis="y")
     return figure, axes
 
