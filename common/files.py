@@ -71,7 +71,7 @@ def move_into_place(path: Path) -> None:
                 file.chmod(aside.stat().st_mode & 0o666)
             flush_file(file)
     recover_folder(path)
-    if path.exists() or path.is_symlink():
+    if os.path.lexists(path):
         path.rename(old)
     aside.rename(path)
     recover_folder(path)

@@ -25,7 +25,7 @@ def by_step(folder: Path, suffix: str = "", prefix: str = "") -> dict[int, Path]
     numbers = (re.findall("[0-9]+", path.name)[:1] for path in folder.glob(f"{prefix}step_*"))
     steps = sorted({int(number) for found in numbers for number in found})
     paths = {step: folder / f"{prefix}{step_name(step)}{suffix}" for step in steps}
-    return {step: path for step, path in paths.items() if path.exists() or path.is_symlink()}
+    return {step: path for step, path in paths.items() if os.path.lexists(path)}
 
 
 def free_name(path: Path) -> Path:

@@ -75,7 +75,7 @@ def _tried_before(folder: RunFolder, key: str | None, questions: Sequence[Questi
     if tried := read_tried(folder.path, key) if key else {}:
         return tried
     # The first release kept only this, and a question that became usable would change the order.
-    return {**skipped_before(folder.path, questions, by_trying=True)} if folder.has_results else {}
+    return {**skipped_before(folder, questions).by_trying}
 
 
 def _usable(dataset: Dataset, tried: Tried, max_prompt_tokens: int) -> Dataset:

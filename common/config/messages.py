@@ -15,6 +15,7 @@ from omegaconf.errors import OmegaConfBaseException
 from pydantic import ValidationError
 
 from common.config.keys import schema_keys
+from common.config.sections.base import describe_fault
 from common.config.sections.reward import METHOD_TERMS
 from common.config.unread import TASK_KEYS
 from common.errors import Stopped, UserError
@@ -72,19 +73,8 @@ def describe_invalid(error: ValidationError) -> str:
     problems: dict[str, str] = {}
     for fault in error.errors():
         key = ".".join(part for part in fault["loc"] if isinstance(part, str))
-        if fault["type"] == "unexpected_keyword_argument":
-            problem = _unknown_key(key)
-        elif fault["type"] == "missing":
-            problem = f"{key} is missing. Give it a value."
-        elif fault["type"] == "tuple_type":
-            item = "" if fault["input"] is None else fault["input"]
-            problem = f"{key} is a list. Write {key}=[{item}]."
-        elif fault["type"] == "dataclass_type":
-            problem = f"{key}={fault['input']} replaces a whole section. Set {key}.KEY=VALUE."
-        else:
-            value = "null" if fault["input"] is None else fault["input"]
-            reason = fault["msg"].replace("Input should", "it must")
-            problem = f"{key}={value} cannot be used: {reason[0].lower()}{reason[1:]}."
+        is_unknown = fault["type"] == "unexpected_keyword_argument"
+        problem = _unknown_key(key) if is_unknown else describe_fault(key, fault)
         # A list with one bad item is also reported as too short.
         problems.setdefault(key, problem)
     return list_problems(list(problems.values()))

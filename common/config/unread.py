@@ -36,14 +36,18 @@ _SAMPLING = ("rollout.samples", "rollout.temperature", "rollout.min_new_tokens")
 _RL = ("algorithm.baseline", "algorithm.whiten", "algorithm.clip", "algorithm.kl")
 _LESSONS = ("batch_size", "lr", "shuffle_options", "careless", "cache")
 
+_Inert = tuple[Sequence[str], str]
+"""Keys, and why they have no effect."""
+
 
 def describe_unread(configs: Sequence[Config], overrides: Sequence[str]) -> list[str]:
     """A sentence for each reason. In a sweep, a key counts as read if any job reads it."""
+    jobs = [(config, list(_inert(config))) for config in configs]
     by_reason: dict[str, list[str]] = {}
     for override in overrides:
         key = override.partition("=")[0].lstrip("+").partition("@")[0]
         is_referred_to = any(f"${{{key}}}" in other for other in overrides)
-        reasons = [_why_unread(key, config) for config in configs]
+        reasons = [_why_unread(key, config, inert) for config, inert in jobs]
         if reasons and all(reasons) and not (is_referred_to or key.startswith("~")):
             by_reason.setdefault(str(reasons[0]), []).append(key)
     return [
@@ -52,8 +56,8 @@ def describe_unread(configs: Sequence[Config], overrides: Sequence[str]) -> list
     ]
 
 
-def _why_unread(key: str, config: Config) -> str | None:
-    reason = next((why for keys, why in _inert(config) if _is_under(key, keys)), None)
+def _why_unread(key: str, config: Config, inert: Sequence[_Inert]) -> str | None:
+    reason = next((why for keys, why in inert if _is_under(key, keys)), None)
     if reason or (read := _READ_BY.get(config.task.name)) is None:
         return reason
     # A group's choice, such as model=tiny, counts by the key that names it.
@@ -69,7 +73,7 @@ def _is_under(key: str, sections: Sequence[str]) -> bool:
     return any(f"{key}.".startswith(f"{section}.") or f"{key}." == section for section in sections)
 
 
-def _inert(config: Config) -> Iterator[tuple[Sequence[str], str]]:
+def _inert(config: Config) -> Iterator[_Inert]:
     task = config.task.name
     own = ("name", *TASK_KEYS.get(task, ()))
     others = [f"task.{field.name}" for field in fields(TaskConfig) if field.name not in own]
@@ -92,7 +96,7 @@ def _inert(config: Config) -> Iterator[tuple[Sequence[str], str]]:
         yield from _inert_in_training(config)
 
 
-def _inert_in_reward(config: Config) -> Iterator[tuple[Sequence[str], str]]:
+def _inert_in_reward(config: Config) -> Iterator[_Inert]:
     reward, weights = config.reward, config.reward.weights
     for name in (reward.terms | reward.custom).keys() - weights.keys():
         yield (f"reward.terms.{name}", f"reward.custom.{name}"), f"reward.alpha.{name} is 0"
@@ -108,7 +112,7 @@ def _inert_in_reward(config: Config) -> Iterator[tuple[Sequence[str], str]]:
         yield ("reward.custom_messages",), "there is no reward.custom function"
 
 
-def _inert_in_training(config: Config) -> Iterator[tuple[Sequence[str], str]]:
+def _inert_in_training(config: Config) -> Iterator[_Inert]:
     train, algorithm = config.train, config.algorithm
     if algorithm.supervised:
         rewards = [f"reward.{f.name}" for f in fields(config.reward) if f.name != "strict_answers"]

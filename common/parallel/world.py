@@ -67,11 +67,12 @@ class World:
         except OutOfMemory as shortage:
             drop_frames(shortage)
             outcome = shortage
-        except Exception as error:
-            if self.size == 1 and not isinstance(error, UserError):
+        except UserError as error:
+            outcome = error
+        except Exception:
+            if self.size == 1:
                 raise
-            fault = UserError(f"Worker {self.rank} failed.\n{traceback.format_exc().rstrip()}")
-            outcome = error if isinstance(error, UserError) else fault
+            outcome = UserError(f"Worker {self.rank} failed.\n{traceback.format_exc().rstrip()}")
         return _unless_failed(self.gather(outcome))
 
     def in_concert(self, work: Callable[[], object]) -> None:

@@ -92,8 +92,9 @@ class CustomTerm:
         for value in values:
             if value is not None and not _is_finite_number(value):
                 raise fault(f"returned {value!r}. Each value must be a finite number, or None.")
+        means = logged.means()
         return [
-            Judgement(None if value is None else float(value), logged.extras(n), logged.means())
+            Judgement(None if value is None else float(value), logged.extras(n), means)
             for n, value in enumerate(values)
         ]
 

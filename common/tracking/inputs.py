@@ -5,7 +5,7 @@ it trains.
 """
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from common.config.messages import list_override
@@ -38,8 +38,8 @@ def hold_to_questions(
 
     Returns a fault for each question whose row the run could not read when it began.
     """
-    faults = skipped_before(folder.path, questions, by_trying=False) if folder.has_results else {}
-    _hold(folder, config, [question for question in questions if question.id not in faults])
+    faults, unused = skipped_before(folder, questions)
+    _hold(folder, config, [question for question in questions if question.id not in faults], unused)
     if faults:
         warn(
             f"Rows that can be read now, and stay left out since {folder.path} began without "
@@ -48,9 +48,10 @@ def hold_to_questions(
     return [faults.get(question.id) for question in questions]
 
 
-def _hold(folder: RunFolder, config: Config, questions: Sequence[Question]) -> None:
+def _hold(
+    folder: RunFolder, config: Config, questions: Sequence[Question], unused: Collection[str]
+) -> None:
     known, left_out = read_pictures(folder.path), config.dataset.leave_out
-    unused = skipped_before(folder.path, questions, by_trying=True) if folder.has_results else {}
     pictures = survey_pictures(questions, known, {*left_out, *unused})
     before, now = digests_of(known), digests_of(pictures)
     digest = digest_questions(questions, now)

@@ -9,10 +9,11 @@ from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from common.data.question import Question, digest_image
 from common.formats import DamagedFile, read_records, read_versioned, write_versioned
+from common.tracking.run_folder import RunFolder
 
 FILE_NAME = "screened.json"
 LEFT_OUT = "dataset.leave_out names it"
@@ -46,15 +47,23 @@ def write_tried(folder: Path, key: str, tried: Tried) -> None:
     _update(folder, {"tried_with": key, "tried": tried})
 
 
-def skipped_before(folder: Path, questions: Sequence[Question], by_trying: bool) -> dict[str, str]:
-    """The reasons in skipped.jsonl of these questions, which a later release may be able to use."""
-    reasons = _reasons(folder)
-    own = {q.id: reasons[q.id].removeprefix(f"{q.place}: ") for q in questions if q.id in reasons}
-    return {
-        key: reason
-        for key, reason in own.items()
-        if bool(_FROM_TRYING.search(reason)) == by_trying and not reason.endswith(LEFT_OUT)
-    }
+class SkippedBefore(NamedTuple):
+    """By question, the reason in skipped.jsonl. A later release may be able to use these."""
+
+    by_reading: dict[str, str]
+    by_trying: dict[str, str]
+
+
+def skipped_before(folder: RunFolder, questions: Sequence[Question]) -> SkippedBefore:
+    """Nothing, unless the folder has results that were made without them."""
+    reasons = _reasons(folder.path) if folder.has_results else {}
+    skipped = SkippedBefore({}, {})
+    for question in questions:
+        if question.id in reasons and not reasons[question.id].endswith(LEFT_OUT):
+            reason = reasons[question.id].removeprefix(f"{question.place}: ")
+            kind = skipped.by_trying if _FROM_TRYING.search(reason) else skipped.by_reading
+            kind[question.id] = reason
+    return skipped
 
 
 def left_out_before(folder: Path) -> list[str]:

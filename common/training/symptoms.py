@@ -10,18 +10,18 @@ MANY_STEPS = 10
 
 
 class Symptoms:
-    """Each is told once. A run of fewer than `MANY_STEPS` steps is judged at its last."""
+    """A run of fewer than `MANY_STEPS` steps is judged at its last."""
 
     def __init__(self, steps: int) -> None:
         self._many = min(MANY_STEPS, steps)
         self._in_a_row = Counter[str]()
-        self._told: set[str] = set()
+        self._has_clipped = False
 
     def after(self, step: int, result: StepResult) -> Iterator[str]:
         if result.metrics.get("response/cut_off") == 1:
             yield f"In step {step}, every response was cut off. Raise rollout.max_new_tokens."
-        if result.clipped and "clipped" not in self._told:
-            self._told.add("clipped")
+        if result.clipped and not self._has_clipped:
+            self._has_clipped = True
             yield (
                 f"In step {step}, {result.clipped:.0%} of the scores were clipped to "
                 f"±{MAX_SCORE:g}, and rewards beyond that all count the same. Scale the "

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, PositiveInt, TypeAdapter, ValidationError
 
-from common.config.sections.base import Section, Text
+from common.config.sections.base import Section, Text, describe_fault
 
 METHOD_TERMS = ("accuracy", "format", "consistency", "patterns", "alignment", "redundancy")
 
@@ -97,22 +97,14 @@ def _term_problems(reward: RewardConfig, name: str) -> Iterator[str]:
         # A list with one bad item is also reported as too short, and the first fault says more.
         faults = {fault["loc"][0]: fault for fault in reversed(error.errors())}
         for setting, fault in reversed(faults.items()):
-            yield _describe(f"{key}.{setting}", fault["type"], fault["input"], fault["msg"], known)
+            if fault["type"] == "unexpected_keyword_argument":
+                typed = f"{key}.{setting}={fault['input']}"
+                yield f"{typed} is not a setting. Leave it out: this term takes {known}."
+            else:
+                yield describe_fault(f"{key}.{setting}", fault)
         return
     if target == "scs.consistency.Consistency" and settings["resamples"] < 2:
         key = "reward.scs" if reward.scs.resamples < 2 else key
         yield f"{key}.resamples=1 leaves nothing to agree. Use 2 or more, or reward=outcome."
     if target == "rlrr.terms.Patterns" and not settings["patterns_alpha"]:
         yield f"{key}.patterns_alpha=0 pays no pattern. Leave it, and set reward.alpha.{name}."
-
-
-def _describe(key: str, fault: str, value: object, reason: str, known: str) -> str:
-    if fault == "missing":
-        return f"{key} is missing. Give it a value."
-    if fault == "unexpected_keyword_argument":
-        return f"{key}={value} is not a setting. Leave it out: this term takes {known}."
-    if fault == "tuple_type":
-        return f"{key} is a list. Write {key}=[{value}]."
-    reason = reason.replace("Input should", "it must")
-    shown = "null" if value is None else value
-    return f"{key}={shown} cannot be used: {reason[0].lower()}{reason[1:]}."
