@@ -16,8 +16,10 @@ if TYPE_CHECKING:
     from common.grading.correctness import is_correct as is_correct
     from common.grading.format import is_well_formatted as is_well_formatted
     from common.models.answer_form import AnswerForm as AnswerForm
+    from common.models.family import Family as Family
     from common.models.prompt import Decoding as Decoding
     from common.models.prompt import Prompt as Prompt
+    from common.models.text_only import TextOnly as TextOnly
     from common.rewards.term import Judgement as Judgement
     from common.rewards.term import RewardTerm as RewardTerm
     from common.rewards.term import StepContext as StepContext
@@ -41,7 +43,9 @@ _NAMES_BY_MODULE = {
     "common.grading.correctness": ["is_correct"],
     "common.grading.format": ["is_well_formatted"],
     "common.models.answer_form": ["AnswerForm"],
+    "common.models.family": ["Family"],
     "common.models.prompt": ["Decoding", "Prompt"],
+    "common.models.text_only": ["TextOnly"],
     "common.rewards.term": ["Judgement", "RewardTerm", "StepContext"],
     "common.sampling.rollout": ["Group", "Response"],
     "common.sampling.sampler": ["Completion", "Request", "Sampler", "Start"],

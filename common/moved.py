@@ -16,6 +16,7 @@ MOVED = {
     "common.evaluation.subject": "common.assembly.subject",
     "common.reporting.plots": "common.plots",
     "common.reporting.statistics": "common.statistics",
+    "common.rewards.importing": "common.importing",
     "common.sampling.engines": "common.assembly.engines",
     "common.sweeping.process": "common.launch.process",
     "common.tracking.caches": "common.caches",

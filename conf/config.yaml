@@ -23,6 +23,9 @@ output_dir: ${default_output_dir:}
 input: null
 
 model:
+  path: auto
+  family: null
+  trust_remote_code: false
   dtype: float32
   # 640 * 28 * 28, unless the model is one of our own and was trained at another size.
   max_pixels: ${trained_max_pixels:${model.name},501760}
@@ -36,6 +39,11 @@ model:
 
 dataset:
   leave_out: []
+
+prompt:
+  system: null
+  row_system: false
+  template_options: {}
 
 rollout:
   questions: 8

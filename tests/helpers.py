@@ -8,12 +8,11 @@ from unittest import mock
 import numpy as np
 import torch
 from PIL import Image
-from transformers import AutoConfig
 
 from common.config.load import compose_config
 from common.data.question import Question, render_question
 from common.grading.answer import read_answer
-from common.models.loading import FAMILIES, load_codec, load_policy
+from common.models.loading import family_of, load_codec, load_policy
 from common.models.prompt import Prompt
 from common.sampling.rollout import Group, Response
 from common.tasks.dispatch import run_task
@@ -41,45 +40,37 @@ def policy_from(source, *overrides):
 
 def plain_model(source):
     """transformers' own model, with none of our attention, packing or head."""
-    model_class = FAMILIES[AutoConfig.from_pretrained(source).model_type].model_class
-    return model_class.from_pretrained(source, dtype=torch.float32).eval()
+    return family_of(str(source)).model_class.from_pretrained(source, dtype=torch.float32).eval()
 
 
 def plain_inputs(codec, prompt):
-    family = codec.family
-    turn = {"role": "user", "content": family.user_turn(prompt.text, len(prompt.images))}
-    chat = family.processor.apply_chat_template([turn], add_generation_prompt=True, tokenize=False)
-    images = {"images": list(prompt.images)} if prompt.images else {}
-    return family.processor(text=[chat], **images, return_tensors="pt")
+    """As a model's card says to prepare them."""
+    text = {"type": "text", "text": prompt.text}
+    parts = [*({"type": "image", "image": image} for image in prompt.images), text]
+    turn = {"role": "user", "content": parts if codec.family.sees_images else prompt.text}
+    return codec.family.processor.apply_chat_template(
+        [turn], add_generation_prompt=True, tokenize=True, return_dict=True, return_tensors="pt"
+    )
 
 
 def plain_logprobs(model, policy, examples, temperature=1.0):
-    """The reference: a padded batch with a row and its own images for each response."""
-    codec = policy.codec
-    prompts = [plain_inputs(codec, example.prompt) for example in examples]
-    rows = [
-        torch.cat([inputs["input_ids"][0], torch.tensor(example.ids)])
-        for inputs, example in zip(prompts, examples, strict=True)
-    ]
-    ids = torch.nn.utils.rnn.pad_sequence(rows, True, codec.tokenizer.pad_token_id)
-    mask = torch.arange(ids.size(1)) < torch.tensor([len(row) for row in rows])[:, None]
-    images = [list(example.prompt.images) for example in examples]
-    batch = {}
-    if any(images):
-        batch.update(codec.family.processor.image_processor(images, return_tensors="pt"))
-        batch.pop("num_patches", None)
-    if "image_grid_thw" in batch:
-        batch["mm_token_type_ids"] = (ids == codec.family.image_token_id).int()
-    logits = model(input_ids=ids, attention_mask=mask.long(), **batch).logits
+    """The reference: a forward pass for each response, with no padding and all the logits."""
+    codec, result = policy.codec, []
     placeholders, spellable = codec.family.vision_token_ids(), len(codec.tokenizer)
-    banned = [n for n in range(logits.size(-1)) if n in placeholders or n >= spellable]
-    result = []
-    for row_logits, row, example in zip(logits, rows, examples, strict=True):
-        predicting = row_logits[len(row) - len(example.ids) - 1 : len(row) - 1] / temperature
-        logprobs = predicting.index_fill(
-            1, torch.tensor(banned, dtype=torch.long), -torch.inf
-        ).log_softmax(-1)
-        result.append(logprobs.gather(1, torch.tensor(example.ids)[:, None])[:, 0])
+    for example in examples:
+        inputs, ids = dict(plain_inputs(codec, example.prompt)), torch.tensor([example.ids])
+        for name, more in {
+            "input_ids": ids,
+            "attention_mask": torch.ones_like(ids),
+            "token_type_ids": torch.zeros_like(ids),
+            "mm_token_type_ids": torch.zeros_like(ids),
+        }.items():
+            if name in inputs:
+                inputs[name] = torch.cat([inputs[name], more], 1)
+        logits = model(**inputs).logits[0, -len(example.ids) - 1 : -1] / temperature
+        banned = [n for n in range(logits.size(-1)) if n in placeholders or n >= spellable]
+        allowed = logits.index_fill(1, torch.tensor(banned, dtype=torch.long), -torch.inf)
+        result.append(allowed.log_softmax(-1).gather(1, ids.T)[:, 0])
     return result
 
 

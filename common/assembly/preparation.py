@@ -10,7 +10,7 @@ from common.config.schema import Config, LoraConfig
 from common.console import say, warn
 from common.data.datasets import Dataset
 from common.models.codec import Codec
-from common.models.loading import load_codec, load_policy, model_source
+from common.models.loading import load_codec, load_policy, model_source, settle_path
 from common.parallel.world import ALONE, World
 from common.rewards.total import Reward
 from common.tracking.run_folder import RunFolder
@@ -33,6 +33,7 @@ def prepare(
         if reward and not config.algorithm.supervised:
             sees = codec.family.sees_images
             warn_of_obstacles(reward, [q if sees else replace(q, images=()) for q in dataset.train])
+        say(settle_path(source, codec, config.model, world))
         if has_start or not (config.train.warm_start.steps or config.model.name == "tiny"):
             return dataset, codec, source
         world.on_main(lambda: _make_start(source, codec, config, folder))

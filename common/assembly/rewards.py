@@ -11,8 +11,8 @@ from common.config.sections.reward import RewardConfig
 from common.console import warn
 from common.data.question import Question
 from common.errors import UserError
+from common.importing import describe_error, import_function, make_importable
 from common.rewards.custom import CustomTerm
-from common.rewards.importing import describe_error, import_function, make_importable
 from common.rewards.term import Demanding, RewardTerm
 from common.rewards.total import Reward
 

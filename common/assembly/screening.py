@@ -67,7 +67,7 @@ def _key_of_prompts(config: Config, folder: RunFolder) -> str | None:
     if not folder.inputs_file.exists():
         return None
     inputs, model = read_versioned(folder.inputs_file), config.model
-    settings = inputs, model.name, model.max_pixels, config.prompt
+    settings = inputs, model.name, model.family, model.max_pixels, config.prompt
     return hashlib.sha256(ascii(settings).encode()).hexdigest()
 
 

@@ -21,7 +21,7 @@ from common.evaluation.study import Study
 from common.files import write_text
 from common.memory.shortage import memory_for
 from common.models.codec import Codec
-from common.models.loading import load_codec, quieten_libraries
+from common.models.loading import load_codec, quieten_libraries, settle_path
 from common.parallel.signals import deferring_signals
 from common.parallel.world import World
 from common.planning.fitting import fit_to_gpu
@@ -52,6 +52,7 @@ def conduct(
         done = world.on_main(lambda: keep_whole_questions(log, questions, counts))
         _announce(config, questions, done, codec, world)
         if done < len(questions):
+            say(settle_path(source, codec, config.model, world))
             config = fit_to_gpu(config, source, questions, world)
             with needing_memory(config):
                 engine = start_engine(config, source, codec, questions, world)

@@ -4,9 +4,9 @@ A key that is added also needs a default here, which is what the config.yaml of 
 """
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -19,6 +19,7 @@ from common.config.sections.task import TaskConfig
 Baseline = Literal["none", "mean", "leave_one_out", "standardize"]
 KLEstimator = Literal["k1", "k3"]
 DType = Literal["float32", "bfloat16"]
+ModelPath = Literal["auto", "shared", "general"]
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,10 @@ class ModelConfig(Section):
     head_chunk_tokens: PositiveInt | None = None
     fused_kernels: bool | None = None
     """None is on with a GPU."""
+    path: ModelPath = "auto"
+    family: Text | None = None
+    """FILE.py:Class, in place of the family that the model's type has here."""
+    trust_remote_code: bool = False
 
 
 @dataclass(frozen=True)
@@ -64,6 +69,11 @@ class PromptConfig(Section):
     instruction: str
     open_instruction: str | None = None
     """For a question without options. With None, it gets `instruction` too."""
+    system: str | None = None
+    """None keeps the chat template's own."""
+    row_system: bool = False
+    """A row's own system turn takes the place of `system`."""
+    template_options: dict[str, Any] = field(default_factory=dict)
     strict: ClassVar[bool] = False
 
     def instruction_for(self, options: Sequence[str]) -> str:

@@ -8,7 +8,10 @@ from common.config.schema import Config
 from common.config.sections.task import TaskConfig
 
 _EVERYWHERE = ("task", "output_dir", "input", "logger", "experiment", "preset", "sweep")
-_PROMPTS = ("model.name", "model.max_pixels", "dataset", "prompt", "rollout.max_prompt_tokens")
+_PROMPTS = (
+    *("model.name", "model.max_pixels", "model.path", "model.family", "model.trust_remote_code"),
+    *("dataset", "prompt", "rollout.max_prompt_tokens"),
+)
 _ASKING = (
     *_PROMPTS,
     *("model.dtype", "model.fused_kernels", "model.head_chunk_tokens", "engine"),
@@ -90,6 +93,8 @@ def _inert(config: Config) -> Iterator[_Inert]:
         yield ("train.warm_start.seed",), "there is no warm start"
     if task == "score":
         yield ("reward.scs", "reward.alpha.consistency"), "task=score has no model to resample"
+        chat = "prompt.system", "prompt.row_system", "prompt.template_options"
+        yield chat, "task=score has no chat template"
     if task in ("train", "score"):
         yield from _inert_in_reward(config)
     if task == "train":

@@ -1,7 +1,7 @@
 """What the rest of the project needs to know about a family of models."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import torch
@@ -60,12 +60,26 @@ class Family(ABC):
         """Changes how the vision tower computes, and not what. `fused` allows compiled kernels."""
 
     @classmethod
-    def read_config(cls, source: str) -> Any:
+    def read_config(cls, source: str, trust_remote_code: bool = False) -> Any:
         """It needs no processor, so a plan can call it."""
-        return AutoConfig.from_pretrained(source)
+        return AutoConfig.from_pretrained(source, trust_remote_code=trust_remote_code)
 
-    def load_config(self, source: str) -> Any:
-        return self.read_config(source)
+    def load_config(self, source: str, trust_remote_code: bool = False) -> Any:
+        return self.read_config(source, trust_remote_code)
+
+    def render(self, turns: Sequence[Mapping[str, object]], options: Mapping[str, Any]) -> str:
+        """The chat template's text, up to where the model begins to write."""
+        chat: str = self.processor.apply_chat_template(
+            turns, add_generation_prompt=True, tokenize=False, **options
+        )
+        return chat
+
+    def model_inputs(self, chat: str, images: Sequence[Image]) -> Pixels:
+        """What the general path gives the model for one prompt."""
+        inputs: Pixels = self.processor(
+            text=[chat], images=[list(images)], add_special_tokens=False, return_tensors="pt"
+        )
+        return inputs
 
     def user_turn(self, text: str, images: int) -> object:
         return [{"type": "image"}] * images + [{"type": "text", "text": text}]

@@ -3,7 +3,7 @@
 Axes: N tokens, W the model's width, V the vocabulary.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import torch
 from torch import Tensor, nn
@@ -27,6 +27,9 @@ class Head(nn.Module):
         # The weight and not the layer: ZeRO-3 gathers once for each module call, and workers
         # have different numbers of chunks.
         self.weight = projection.weight
+        self.bias = projection.bias
+        self.finish: Callable[[Tensor], Tensor] = lambda logits: logits
+        """What the model itself does to its logits, such as scaling or capping them."""
         self.chunk_tokens = max(1, MAX_LOGITS // projection.out_features)
         self.is_fused = False
         self._vocabulary = projection.out_features
@@ -36,7 +39,7 @@ class Head(nn.Module):
 
     def distribution(self, hidden_NW: Tensor, offset_N: Tensor, decoding: Decoding) -> Tensor:
         """Log-probs [N, V] for the tokens at these offsets in their responses."""
-        logits_NV = linear(hidden_NW, self.weight).float()
+        logits_NV = self._logits(hidden_NW).float()
         if decoding.temperature != 1:
             logits_NV /= decoding.temperature
         logits_NV.index_fill_(1, self._banned, -torch.inf)
@@ -61,12 +64,18 @@ class Head(nn.Module):
         chunks = zip(*parts, strict=True)
         return torch.cat([checkpoint(score, *chunk, use_reentrant=False) for chunk in chunks])
 
+    def _logits(self, hidden_NW: Tensor) -> Tensor:
+        logits_NV = linear(hidden_NW, self.weight, self.bias)
+        finished_NV = self.finish(logits_NV)
+        # The caller writes into them, and a cap may need its own output for its gradient.
+        return logits_NV if finished_NV is logits_NV else finished_NV.clone()
+
     def _fused_score(
         self, hidden_NW: Tensor, offset_N: Tensor, ids_N: Tensor, decoding: Decoding
     ) -> Tensor:
         nothing_V = hidden_NW.new_zeros(self._vocabulary, dtype=torch.bool)
         logprobs_N: Tensor = kernels.token_logprobs(
-            linear(hidden_NW, self.weight),
+            self._logits(hidden_NW),
             ids_N,
             offset_N < decoding.min_new_tokens,
             nothing_V.index_fill(0, self._banned, True),

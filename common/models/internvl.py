@@ -18,8 +18,8 @@ class InternVL(Family):
         images.max_patches = max(1, max_pixels // (images.size.height * images.size.width))
 
     @classmethod
-    def read_config(cls, source: str) -> Any:
-        config = super().read_config(source)
+    def read_config(cls, source: str, trust_remote_code: bool = False) -> Any:
+        config = super().read_config(source, trust_remote_code)
         # Converted models say this only of their language model, and the outer default is True.
         # ZeRO-3 and vLLM would believe it, and put the embeddings in place of the head.
         config.tie_word_embeddings = config.text_config.tie_word_embeddings

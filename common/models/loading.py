@@ -11,33 +11,26 @@ from typing import Any
 import torch
 from safetensors import SafetensorError
 from torch import Tensor
-from transformers import AutoConfig, GenerationConfig
-from transformers.modeling_layers import GradientCheckpointingLayer
+from transformers import GenerationConfig
 from transformers.utils import logging
 
 from common.config.schema import ModelConfig, PromptConfig
 from common.errors import UserError
+from common.models.any_model import AnyModel
 from common.models.codec import Codec
 from common.models.devices import default_device
 from common.models.family import Family
 from common.models.features import FeatureCache
-from common.models.fusing import fuse_layers
-from common.models.idefics3 import Idefics3
-from common.models.internvl import InternVL
+from common.models.general import GeneralPolicy
+from common.models.layers import recompute_layers, share_prompts, vision_weights
 from common.models.linear import use_fast_linears
 from common.models.policy import Policy
 from common.models.precision import place_weights
-from common.models.qwen2_5_vl import Qwen25VL
-from common.models.text_only import TextOnly
+from common.models.probing import find_fault
+from common.models.registry import FAMILIES as FAMILIES
+from common.models.registry import users_family
 from common.models.tiny import save_tiny
-
-FAMILIES: dict[str, type[Family]] = {
-    "idefics3": Idefics3,
-    "internvl": InternVL,
-    "qwen2_5_vl": Qwen25VL,
-    "llama": TextOnly,
-    "qwen2": TextOnly,
-}
+from common.parallel.world import ALONE, World
 
 
 @contextmanager
@@ -51,31 +44,57 @@ def model_source(name: str, seed: int) -> Iterator[str]:
         yield folder
 
 
-def family_of(source: str) -> type[Family]:
-    model_type = AutoConfig.from_pretrained(source).model_type
-    if model_type not in FAMILIES:
-        raise UserError(
-            f"model.name={source} is a {model_type} model. "
-            f"The supported types are {', '.join(FAMILIES)}."
-        )
-    return FAMILIES[model_type]
+def family_of(source: str, config: ModelConfig | None = None) -> type[Family]:
+    """`AnyModel`, unless the user names a family or the model's type has one."""
+    if config and config.family:
+        return users_family(config.family)
+    settings = Family.read_config(source, bool(config and config.trust_remote_code))
+    # Remote code may use a type's name for quite another architecture.
+    is_builtin = type(settings).__module__.startswith("transformers.")
+    return (is_builtin and FAMILIES.get(settings.model_type)) or AnyModel.for_config(settings)
 
 
 def load_codec(source: str, config: ModelConfig, wording: PromptConfig) -> Codec:
     with naming_the_model(source):
-        family_class = family_of(source)
-        processor = family_class.processor_class.from_pretrained(source)
+        family_class = family_of(source, config)
+        processor = family_class.processor_class.from_pretrained(
+            source, trust_remote_code=config.trust_remote_code
+        )
     if not processor.chat_template:
         raise UserError(
             f"model.name={source} has no chat template. Use an instruction-tuned model."
         )
-    family = family_class(processor, config.max_pixels)
+    if config.path == "shared" and issubclass(family_class, AnyModel):
+        raise UserError(
+            f"model.path=shared cannot run {source}: only the types {', '.join(FAMILIES)} have "
+            "that path. Use model.path=auto, or name a family of your own with model.family."
+        )
+    with naming_the_model(source):
+        family = family_class(processor, config.max_pixels)
     stop_ids = {family.tokenizer.eos_token_id}
     # The file is optional. Its stop tokens are the one thing that we take from it.
     with suppress(OSError):
         listed = GenerationConfig.from_pretrained(source).eos_token_id
         stop_ids.update(listed if isinstance(listed, list) else [listed])
-    return Codec(family, wording, frozenset(stop_ids - {None}))
+    codec = Codec(family, wording, frozenset(stop_ids - {None}))
+    if config.path == "general" or isinstance(family, AnyModel):
+        codec.path = "general"
+    return codec
+
+
+def settle_path(source: str, codec: Codec, config: ModelConfig, world: World = ALONE) -> str:
+    """Sets `codec.path`, alike on all workers. Returns a sentence that says which, and why."""
+    if config.path == "general":
+        return "The model takes the general path, as model.path says."
+    if isinstance(codec.family, AnyModel):
+        return "The model takes the general path, since its type has no shared one."
+    fault = world.on_main(lambda: find_fault(_read_model(source, codec, config), codec))
+    if fault and config.path == "shared":
+        raise UserError(f"model.path=shared cannot run {source}: {fault}. Use model.path=auto.")
+    codec.path = "general" if fault else "shared"
+    if fault:
+        return f"The model takes the general path, since {fault}."
+    return "The model takes the shared path, which agreed with the general one on the probe."
 
 
 def load_policy(source: str, codec: Codec, config: ModelConfig, trains: bool = True) -> Policy:
@@ -88,19 +107,25 @@ def load_policy(source: str, codec: Codec, config: ModelConfig, trains: bool = T
 
 def open_policy(source: str, codec: Codec, config: ModelConfig) -> Policy:
     """Its weights are still the files' own pages, which a machine's workers share."""
+    if codec.path == "auto":
+        settle_path(source, codec, config)
+    return _as_policy(_read_model(source, codec, config), codec, config)
+
+
+def _read_model(source: str, codec: Codec, config: ModelConfig) -> Any:
+    """As transformers runs it."""
     family = codec.family
     stays_here = default_device().type == "cpu" and config.dtype == "float32"
     with naming_the_model(source):
-        settings = family.load_config(source)
+        settings = family.load_config(source, config.trust_remote_code)
         # "auto" then means the type that the files hold, whatever their config says.
         settings.dtype = None
-        model = family.model_class.from_pretrained(
+        return family.model_class.from_pretrained(
             source,
             config=settings,
             dtype=torch.float32 if stays_here else "auto",
-            attn_implementation=family.attention,
+            trust_remote_code=config.trust_remote_code,
         )
-    return _as_policy(model, codec, config)
 
 
 def blank_policy(like: Policy, config: ModelConfig) -> Policy:
@@ -110,10 +135,13 @@ def blank_policy(like: Policy, config: ModelConfig) -> Policy:
 
 def empty_policy(settings: Any, codec: Codec, config: ModelConfig, device: torch.device) -> Policy:
     """From transformers' config alone, with all its weights in `config.dtype`."""
-    family = codec.family
     with device:
-        model = family.model_class.from_config(
-            copy.deepcopy(settings), attn_implementation=family.attention, dtype=config.dtype
+        model = codec.family.model_class.from_config(
+            copy.deepcopy(settings),
+            # The settings may be those of a model that has our attention already.
+            attn_implementation=None,
+            dtype=config.dtype,
+            trust_remote_code=config.trust_remote_code,
         )
     return _as_policy(model, codec, config)
 
@@ -123,25 +151,21 @@ def _as_policy(model: Any, codec: Codec, config: ModelConfig) -> Policy:
     model.generation_config = GenerationConfig(
         eos_token_id=sorted(codec.stop_ids), pad_token_id=codec.tokenizer.pad_token_id
     )
-    for module in codec.family.vision_modules(model):
-        module.requires_grad_(not config.freeze_vision)
+    for weight in vision_weights(model):
+        weight.requires_grad_(not config.freeze_vision)
+    # Dropout stays off: it would part the trainer's log-probs from the sampler's.
+    model.eval()
     if config.gradient_checkpointing:
-        model.gradient_checkpointing_enable({"use_reentrant": False})
-        # Only reentrant checkpointing needs the hooks that this added, and they would record a
-        # frozen tower's graph.
-        model.disable_input_require_grads()
+        recompute_layers(model)
     use_fast_linears(model)
     is_fused = config.fused_kernels
     if is_fused is None:
         is_fused = torch.cuda.is_available() or model.device.type == "meta"
-    if is_fused:
-        fuse_layers(model)
-    codec.family.speed_up(model, is_fused)
-    # Checkpointing works in training mode only. Dropout stays off: it would part the trainer's
-    # log-probs from the sampler's.
-    for module in model.modules():
-        module.training = isinstance(module, GradientCheckpointingLayer)
-    policy = Policy(model, codec, config.dtype, FeatureCache() if config.freeze_vision else None)
+    kind: type[Policy] = GeneralPolicy
+    if codec.path != "general":
+        kind = Policy
+        share_prompts(model, codec.family, is_fused)
+    policy = kind(model, codec, config.dtype, FeatureCache() if config.freeze_vision else None)
     policy.head.is_fused = is_fused
     policy.head.chunk_tokens = config.head_chunk_tokens or policy.head.chunk_tokens
     return policy
@@ -179,7 +203,12 @@ def quieten_libraries() -> None:
 def naming_the_model(source: str) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError, SafetensorError) as error:
+    except (OSError, ValueError, ImportError, SafetensorError) as error:
+        if "trust_remote_code=True" in str(error):
+            raise UserError(
+                f"The model {source} comes with code of its own, which runs only if you allow it. "
+                "Read that code, and then add model.trust_remote_code=true."
+            ) from error
         raise UserError(
             f"The model {source} cannot be loaded. Check model.name. {error}"
         ) from error

@@ -18,6 +18,9 @@ from common.models.prompt import Decoding
 
 
 class Policy(nn.Module):
+    shares_prompts = True
+    """False on the general path, where every response has a padded row with its own prompt."""
+
     def __init__(
         self, model: Any, codec: Codec, dtype: str, frozen_features: FeatureCache | None
     ) -> None:
@@ -47,6 +50,10 @@ class Policy(nn.Module):
         dtype: torch.dtype = getattr(torch, self.dtype)
         return dtype
 
+    @property
+    def _must_run_tower(self) -> bool:
+        return self.in_lockstep and self.codec.family.sees_images and self.frozen_features is None
+
     def autocast(self, keep_casts: bool = False) -> torch.autocast:
         """For trained weights that are still float32, as they are until a backend takes them.
 
@@ -59,21 +66,25 @@ class Policy(nn.Module):
     def cache_bytes_per_token(self) -> int:
         text = self.model.config.get_text_config()
         head_size = getattr(text, "head_dim", None) or text.hidden_size // text.num_attention_heads
-        numbers = 2 * text.num_hidden_layers * text.num_key_value_heads * head_size
+        heads = getattr(text, "num_key_value_heads", None) or text.num_attention_heads
+        numbers = 2 * text.num_hidden_layers * heads * head_size
         return int(numbers * self.compute_dtype.itemsize)
 
     def forward(self, trees: Sequence[Tree], decoding: Decoding) -> Tensor:
         """The log-prob of every token of every branch, in order, as one flat tensor."""
-        inputs = [Tree(tree.prompt, [branch[:-1] for branch in tree.branches]) for tree in trees]
         targets = [token for tree in trees for branch in tree.branches for token in branch]
-        pack = self.pack(inputs)
-        in_branch = pack.layout.in_branches
         with self.autocast():
-            hidden_LW = self.hidden_states(self.embed(pack), pack.positions, pack.layout)
+            hidden_NW, offset_N = self.response_states(trees)
             ids_N = to_device(torch.tensor(targets), self.device)
-            hidden_NW, offset_N = hidden_LW.index_select(0, in_branch), pack.offset_L[in_branch]
             logprobs: Tensor = self.head(hidden_NW, offset_N, ids_N, decoding)
         return logprobs
+
+    def response_states(self, trees: Sequence[Tree]) -> tuple[Tensor, Tensor]:
+        """The state that predicts each token of each branch, and that token's offset in it."""
+        pack = self.pack([Tree(t.prompt, [branch[:-1] for branch in t.branches]) for t in trees])
+        in_branch = pack.layout.in_branches
+        hidden_LW = self.hidden_states(self.embed(pack), pack.positions, pack.layout)
+        return hidden_LW.index_select(0, in_branch), pack.offset_L[in_branch]
 
     def pack(self, trees: Sequence[Tree]) -> Pack:
         return pack_trees(trees, partial(self.codec.family.positions, self.model), self.device)
@@ -83,7 +94,7 @@ class Policy(nn.Module):
         embeddings_LW = self.embed_tokens(pack.ids_L)
         images = [image for prompt in pack.prompts for image in prompt.images]
         if not images:
-            if not (self.in_lockstep and family.sees_images and self.frozen_features is None):
+            if not self._must_run_tower:
                 return embeddings_LW
             (unused,) = family.encode(self.model, [Image.new("RGB", (56, 56))])
             return embeddings_LW + 0 * unused.sum()

@@ -22,6 +22,10 @@ class Prompt:
     """Its images will not be seen again, so their features are not worth keeping."""
     form: AnswerForm = field(default_factory=AnswerForm)
     """How it asks for the answer, and so how a response to it is read."""
+    system: str | None = None
+    """The system turn, or None for the chat template's own."""
+    opening: str = ""
+    """What the chat template has already written of the response, such as `<think>`."""
 
 
 @dataclass(frozen=True)

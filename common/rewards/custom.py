@@ -12,8 +12,8 @@ from typing import Any
 
 from common.data.question import Question
 from common.errors import UserError
+from common.importing import describe_error, place_of
 from common.parallel.watchdog import watched
-from common.rewards.importing import describe_error, place_of
 from common.rewards.logged import Logged
 from common.rewards.term import Judgement, StepContext
 from common.sampling.rollout import Group, Response

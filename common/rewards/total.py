@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from common.errors import UserError
+from common.importing import describe_error, place_of
 from common.parallel.watchdog import watched
 from common.rewards.custom import CustomTerm
-from common.rewards.importing import describe_error, place_of
 from common.rewards.logged import MAX_MAGNITUDE
 from common.rewards.term import Judgement, Loadable, RewardTerm, StepContext
 from common.sampling.rollout import Group

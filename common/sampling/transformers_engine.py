@@ -2,24 +2,46 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Protocol
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from common.errors import UserError
+from common.models.devices import to_device
+from common.models.general import GeneralPolicy
+from common.models.general_decoder import GeneralDecoder
 from common.models.packing import Tree
 from common.models.policy import Policy
 from common.models.prompt import Decoding
 from common.models.sharding import unpatched_linear
-from common.sampling.cache import GroupCache
 from common.sampling.draw import draw_tokens
 from common.sampling.sampler import STOP_TEXT, Completion, Request
+from common.sampling.shared_decoder import SharedDecoder
+
+
+class Decoder(Protocol):
+    """The model with its cache, for rows that grow by a token at a time."""
+
+    prefills_branches: bool
+    """Otherwise it starts at the prompts' ends, and is fed each row's prefix token by token."""
+    hidden_RW: Tensor
+    offset_R: Tensor
+    """The offset in its response of the token that each row's state predicts."""
+
+    def keep(self, live: list[bool]) -> list[int]:
+        """Drops the other rows. Returns the old number of each row that is left."""
+
+    def feed(self, ids_R: Tensor) -> None: ...
 
 
 @dataclass
 class _Row:
     ids: list[int]
     stream: np.random.Generator
+    fed: int
+    """How many of its ids the model has seen."""
     logprobs: list[float] = field(default_factory=list)
     stopped: bool = False
 
@@ -60,11 +82,14 @@ class TransformersSampler:
         batch: list[tuple[int, Request]] = []
         tokens = 0
         for number, request in enumerate(requests):
-            prompt_tokens = len(request.prompt.ids)
-            rows = max(1, (self._batch_tokens - prompt_tokens) // decoding.max_new_tokens)
+            prompt_tokens, row_tokens = len(request.prompt.ids), decoding.max_new_tokens
+            if not self._policy.shares_prompts:
+                # transformers' cache has a copy of the prompt for each row.
+                prompt_tokens, row_tokens = 0, prompt_tokens + row_tokens
+            rows = max(1, (self._batch_tokens - prompt_tokens) // row_tokens)
             for first in range(0, len(request.starts), rows):
                 starts = request.starts[first : first + rows]
-                cost = prompt_tokens + len(starts) * decoding.max_new_tokens
+                cost = prompt_tokens + len(starts) * row_tokens
                 if batch and tokens + cost > self._batch_tokens:
                     yield batch
                     batch, tokens = [], 0
@@ -75,31 +100,54 @@ class TransformersSampler:
 
     def _generate(self, batch: Sequence[Request], decoding: Decoding) -> list[_Row]:
         policy = self._policy
-        starts = [start for request in batch for start in request.starts]
-        live = rows = [_Row(list(s.prefix), np.random.default_rng(s.seed)) for s in starts]
-        pack = policy.pack([Tree(one.prompt, [s.prefix for s in one.starts]) for one in batch])
-        cache = GroupCache(pack, decoding.max_new_tokens)
-        hidden_RW = policy.hidden_states(policy.embed(pack), pack.positions, cache)[pack.last_R]
-        positions = pack.positions[..., pack.last_R]
+        trees = [Tree(one.prompt, [start.prefix for start in one.starts]) for one in batch]
+        decoder: Decoder = (
+            GeneralDecoder(policy, trees)
+            if isinstance(policy, GeneralPolicy)
+            else SharedDecoder(policy, trees, decoding.max_new_tokens)
+        )
+        live = rows = [
+            _Row(
+                list(s.prefix),
+                np.random.default_rng(s.seed),
+                len(s.prefix) * decoder.prefills_branches,
+            )
+            for request in batch
+            for s in request.starts
+        ]
         while True:
-            logprobs_RV = policy.head.distribution(hidden_RW, cache.offset_R, decoding)
-            if decoding.greedy:
-                ids_R = logprobs_RV.argmax(-1)
-            else:
-                ids_R = draw_tokens(logprobs_RV, [row.stream for row in live])
-            chosen_R = logprobs_RV.gather(1, ids_R[:, None])[:, 0]
-            if not chosen_R.isfinite().all():
-                raise UserError("The model's output is not finite. Lower train.lr and start anew.")
-            for row, token, logprob in zip(live, ids_R.tolist(), chosen_R.tolist(), strict=True):
-                row.ids.append(token)
-                row.logprobs.append(logprob)
-                row.stopped = len(row.ids) > decoding.min_new_tokens and self._ends(row.ids)
-            goes_on = [not row.stopped and len(row.ids) < decoding.max_new_tokens for row in live]
+            self._draw(live, decoder, decoding)
+            goes_on = [
+                not row.logprobs or not (row.stopped or len(row.ids) >= decoding.max_new_tokens)
+                for row in live
+            ]
             if not any(goes_on):
                 return rows
-            order = cache.advance(goes_on)
-            live, positions = [live[row] for row in order], positions[..., order] + 1
-            hidden_RW = policy.hidden_states(policy.embed_tokens(ids_R[order]), positions, cache)
+            live = [live[number] for number in decoder.keep(goes_on)]
+            decoder.feed(to_device(torch.tensor([row.ids[row.fed] for row in live]), policy.device))
+            for row in live:
+                row.fed += 1
+
+    def _draw(self, live: Sequence[_Row], decoder: Decoder, decoding: Decoding) -> None:
+        """Adds a token to each row that the model has read to its end."""
+        numbers = [number for number, row in enumerate(live) if row.fed == len(row.ids)]
+        if not numbers:
+            return
+        rows, picked = [live[n] for n in numbers], numbers if len(numbers) < len(live) else ...
+        logprobs_RV = self._policy.head.distribution(
+            decoder.hidden_RW[picked], decoder.offset_R[picked], decoding
+        )
+        if decoding.greedy:
+            ids_R = logprobs_RV.argmax(-1)
+        else:
+            ids_R = draw_tokens(logprobs_RV, [row.stream for row in rows])
+        chosen_R = logprobs_RV.gather(1, ids_R[:, None])[:, 0]
+        if not chosen_R.isfinite().all():
+            raise UserError("The model's output is not finite. Lower train.lr and start anew.")
+        for row, token, logprob in zip(rows, ids_R.tolist(), chosen_R.tolist(), strict=True):
+            row.ids.append(token)
+            row.logprobs.append(logprob)
+            row.stopped = len(row.ids) > decoding.min_new_tokens and self._ends(row.ids)
 
     def _ends(self, ids: list[int]) -> bool:
         last = ids[-1]

@@ -93,7 +93,7 @@ class VllmSampler:
     def _inputs(self, request: Request) -> list[dict[str, object]]:
         images = list(request.prompt.images)
         # With bare placeholders, since vLLM would expand expanded ones again.
-        ids = self._policy.codec.chat_ids(request.prompt.text, len(images))
+        ids = self._policy.codec.chat_ids(request.prompt.text, len(images), request.prompt.system)
         media: dict[str, object] = {}
         if images:
             media["multi_modal_data"] = {"image": images}

@@ -55,10 +55,9 @@ def set_environment(in_group: bool) -> None:
 def engine_options(
     policy: Policy, config: VllmSettings, max_images: int, on_gpu: bool
 ) -> dict[str, Any]:
-    length = min(
-        config.rollout.max_prompt_tokens + config.rollout.max_new_tokens,
-        policy.model.config.get_text_config().max_position_embeddings,
-    )
+    length = config.rollout.max_prompt_tokens + config.rollout.max_new_tokens
+    text = policy.model.config.get_text_config()
+    length = min(length, getattr(text, "max_position_embeddings", length))
     options: dict[str, Any] = {
         "load_format": "dummy",
         "dtype": config.model.dtype,
@@ -69,6 +68,7 @@ def engine_options(
         # It would cap torch's memory for the whole process, even while the engine sleeps.
         "enable_extensible_kv_cache": False,
         "seed": 0,
+        "trust_remote_code": config.model.trust_remote_code,
     }
     if on_gpu:
         options.update(

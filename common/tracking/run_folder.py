@@ -38,6 +38,8 @@ FREE_TO_CHANGE = (
     "parallel.workers",
     "model.gradient_checkpointing",
     "model.fused_kernels",
+    "model.path",
+    "model.trust_remote_code",
     "train.export_dtype",
     "train.max_logprob_gap",
     "train.save_every",

@@ -63,7 +63,8 @@ class Attempt:
 
 def _halve_micro_batches(learner: Learner, examples: Sequence[Example]) -> bool:
     """False where every example has a pass to itself already."""
-    budget = min(learner.micro_batch_tokens, count_tokens(examples))
+    shared = learner.backend.policy.shares_prompts
+    budget = min(learner.micro_batch_tokens, count_tokens(examples, shared))
     if all(count_tokens([example]) >= budget for example in examples):
         return False
     learner.micro_batch_tokens = budget // 2

@@ -15,8 +15,15 @@ class Example:
     ids: TokenIds
 
 
-def micro_batches(examples: Iterable[Example], budget: int) -> list[list[Example]]:
-    """Neighbours with one prompt pay for it once. An example above the budget goes alone."""
+def micro_batches(
+    examples: Iterable[Example], budget: int, shared: bool = True
+) -> list[list[Example]]:
+    """Neighbours with one prompt pay for it once. An example above the budget goes alone.
+
+    Where prompts are not `shared`, each example is a row, and pays for the longest of its batch.
+    """
+    if not shared:
+        return _padded_batches(examples, budget)
     batches: list[list[Example]] = []
     room = 0
     for prompt, neighbours in groupby(examples, key=lambda example: example.prompt):
@@ -35,6 +42,15 @@ def micro_batches(examples: Iterable[Example], budget: int) -> list[list[Example
     return batches
 
 
+def _padded_batches(examples: Iterable[Example], budget: int) -> list[list[Example]]:
+    batches: list[list[Example]] = []
+    for example in examples:
+        if not batches or count_tokens([*batches[-1], example], shared=False) > budget:
+            batches.append([])
+        batches[-1].append(example)
+    return batches
+
+
 def as_trees(batch: Sequence[Example]) -> list[Tree]:
     return [
         Tree(prompt, [example.ids for example in neighbours])
@@ -42,14 +58,18 @@ def as_trees(batch: Sequence[Example]) -> list[Tree]:
     ]
 
 
-def count_tokens(batch: Sequence[Example]) -> int:
+def count_tokens(batch: Sequence[Example], shared: bool = True) -> int:
+    if not shared:
+        return len(batch) * max((len(e.prompt.ids) + len(e.ids) for e in batch), default=0)
     return sum(len(tree.prompt.ids) + sum(map(len, tree.branches)) for tree in as_trees(batch))
 
 
-def deal(examples: Sequence[Example], workers: int) -> list[list[Example]]:
+def deal(examples: Sequence[Example], workers: int, shared: bool = True) -> list[list[Example]]:
     """Runs of about equal tokens, one for each worker. Only the groups at their ends are parted."""
     sharing = Counter(example.prompt for example in examples)
-    costs = [len(e.ids) + len(e.prompt.ids) / sharing[e.prompt] for e in examples]
+    costs = [
+        len(e.ids) + len(e.prompt.ids) / (sharing[e.prompt] if shared else 1) for e in examples
+    ]
     hands: list[list[Example]] = [[] for _ in range(workers)]
     total = sum(costs)
     for example, cost, end in zip(examples, costs, accumulate(costs), strict=True):

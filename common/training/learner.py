@@ -75,14 +75,14 @@ class Learner:
         examples: Sequence[Example],
         use: Callable[[Sequence[Example], Tensor], Tensor],
     ) -> tuple[float, Logprobs]:
-        hands = deal(examples, self.world.size)
-        plans = [micro_batches(hand, self.micro_batch_tokens) for hand in hands]
+        shared = self.backend.policy.shares_prompts
+        hands = deal(examples, self.world.size, shared)
+        plans = [micro_batches(hand, self.micro_batch_tokens, shared) for hand in hands]
         batches = plans[self.world.rank]
         if self.backend.policy.in_lockstep:
             # ZeRO hangs unless all workers make as many passes, and cannot step without one.
             batches += [[]] * (max(1, *map(len, plans)) - len(batches))
-        images = (image for batch in batches for e in batch for image in e.prompt.images)
-        self.backend.policy.codec.family.pixels.prefetch(images)
+        self.backend.policy.codec.prefetch(e.prompt for batch in batches for e in batch)
         shares, found = [], []
         for batch in batches:
             logprobs = forward(as_trees(batch) or self._filler, self._decoding)

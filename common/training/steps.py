@@ -100,7 +100,7 @@ class RLStep:
     ) -> list[Sequence[Response]]:
         """Only the responses travel between workers, since each has the images already."""
         # The update needs them too, so they are processed while the sampler works.
-        self.codec.family.pixels.prefetch(image for _, prompt in asked for image in prompt.images)
+        self.codec.prefetch(prompt for _, prompt in asked)
         groups = roll_out(
             self.engine, asked, self.config.rollout.samples, self.decoding, context.seed
         )

@@ -13,6 +13,7 @@ from common.models import kernels
 from common.models.fusing import FusedMLP, FusedNorm
 from common.models.idefics3 import _patch_places
 from common.models.packing import Tree
+from common.models.probing import IMAGE_SIZES
 from common.models.prompt import Decoding
 from common.models.qwen2_5_vl import Qwen25VL
 from tests.common.models.test_policy import (
@@ -135,7 +136,8 @@ def test_a_step_processes_each_image_once_and_for_a_gpu_in_the_background(
     threads, process = [], Qwen25VL.process
 
     def note(family, image):
-        threads.append(threading.current_thread())
+        if image.size not in IMAGE_SIZES:  # The probe's.
+            threads.append(threading.current_thread())
         return process(family, image)
 
     monkeypatch.setattr(Qwen25VL, "process", note)

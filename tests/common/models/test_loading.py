@@ -29,9 +29,12 @@ def test_tiny_is_small_and_follows_the_seed_alone():
     assert len(first) < 500_000
 
 
-def test_another_family_is_refused_by_name(tmp_path):
-    (tmp_path / "config.json").write_text(json.dumps({"model_type": "gpt2"}))
-    with pytest.raises(UserError, match=r"is a gpt2 model.*idefics3, internvl"):
+@pytest.mark.parametrize(
+    ("model_type", "reason"), [("vit", "runs a vit model neither"), ("t5", "an encoder with a")]
+)
+def test_a_model_that_does_not_continue_text_is_refused_by_name(tmp_path, model_type, reason):
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": model_type}))
+    with pytest.raises(UserError, match=reason):
         policy_from(tmp_path)
 
 

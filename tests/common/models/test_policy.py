@@ -1,4 +1,4 @@
-"""The packed path against transformers' own forward pass on a plain padded batch."""
+"""The shared path against transformers' own forward pass."""
 
 import pytest
 import torch

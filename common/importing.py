@@ -1,4 +1,4 @@
-"""Finds the function that `file.py:function` or `module:function` names."""
+"""Finds the function or class that `file.py:function` or `module:function` names."""
 
 import importlib
 import importlib.util
@@ -14,15 +14,16 @@ from typing import Any
 
 from common.console import warn
 from common.errors import UserError
-from common.rewards.hiding import hidden_in_error, hidden_in_source
+from common.hiding import hidden_in_error, hidden_in_source
 
-_HERE, _OURS = (f"{folder}{os.sep}" for folder in Path(__file__).parents[:2])
+_OURS = f"{Path(__file__).parent}{os.sep}"
+_REWARDS = f"{_OURS}rewards{os.sep}"
 
 
-def import_function(key: str, target: str) -> Callable[..., Any]:
+def import_function(key: str, target: str, kind: str = "function") -> Callable[..., Any]:
     source, _, name = target.rpartition(":")
     if not source or not name:
-        raise UserError(f"{key}={target} must be file.py:function or module:function.")
+        raise UserError(f"{key}={target} must be file.py:{kind} or module:{kind}.")
     path = Path(source).expanduser().resolve() if source.endswith(".py") else None
     if path is not None and not path.is_file():
         raise UserError(f"{key}={target} names the file {path}, which does not exist.")
@@ -34,7 +35,7 @@ def import_function(key: str, target: str) -> Callable[..., Any]:
     function: object = getattr(module, name, None)
     if not callable(function):
         hidden = "" if path else hidden_in_source(f"import {source}")
-        raise UserError(f"{key}={target}: {source} has no function {name}. {hidden}".strip())
+        raise UserError(f"{key}={target}: {source} has no {kind} {name}. {hidden}".strip())
     return function
 
 
@@ -51,9 +52,9 @@ def describe_error(error: BaseException) -> str:
 
 
 def place_of(frame: FrameType) -> str:
-    """The line of a user's code that is running."""
+    """The line of a user's reward that is running."""
     stack = traceback.extract_stack(frame)
-    ours = [n for n, called in enumerate(stack) if called.filename.startswith(_HERE)]
+    ours = [n for n, called in enumerate(stack) if called.filename.startswith(_REWARDS)]
     return _last_place(stack[max(ours, default=0) :])
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 
-OUR_FOLDER = Path(__file__).resolve().parents[2]
+OUR_FOLDER = Path(__file__).resolve().parents[1]
 OUR_NAMES = ("common", "conf", "rlrr", "run", "scs", "sweeps")
 
 
