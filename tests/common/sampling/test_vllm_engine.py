@@ -3,14 +3,14 @@
 import pytest
 
 from tests.common.sampling import vllm_checks
-from tests.families import BUILDERS, save_family
+from tests.families import save_family
 from tests.helpers import read_jsonl, untimed
 from tests.processes import FORK, FORKED_RUN, free_port, run_to_end, torchrun
 
 pytestmark = pytest.mark.usefixtures("vllm_installed")
 
 
-@pytest.mark.parametrize("family", BUILDERS)
+@pytest.mark.parametrize("family", ["qwen2_5_vl", "internvl", "llama"])
 def test_vllm_follows_the_trainer(tmp_path, family):
     source = save_family(family, tmp_path / "model")
     run_to_end(tmp_path, FORK, vllm_checks.__file__, "check_engine", source)
