@@ -25,12 +25,20 @@ class Family(ABC):
         self.processor = processor
         self.tokenizer = getattr(processor, "tokenizer", processor)
         self.max_pixels = max_pixels
-        self.image_token_id: int | None = getattr(processor, "image_token_id", None)
+        self.image_token_id: int | None = None
+        # A text model may have the tokenizer of a larger one that sees, as Gemma 3's smallest has.
+        if processor is not self.tokenizer:
+            self.image_token_id = getattr(processor, "image_token_id", None)
         self.pixels = PixelCache(self.process)
 
     @property
     def sees_images(self) -> bool:
         return self.image_token_id is not None
+
+    @property
+    def feature_token_id(self) -> int | None:
+        """The token whose places take an image's embeddings, if that is not its placeholder."""
+        return self.image_token_id
 
     @abstractmethod
     def vision_token_ids(self) -> set[int]:
@@ -40,13 +48,33 @@ class Family(ABC):
     def expand_placeholder(self, image: Image) -> list[int]:
         """The tokens that the processor puts in place of this image's placeholder."""
 
+    def expand_chat(self, chat: str, images: Sequence[Image]) -> list[int]:
+        """A prompt's ids on the shared path, from its text with a placeholder for each image."""
+        expansions = map(self.expand_placeholder, images)
+        ids: list[int] = []
+        for token in self.tokenizer.encode(chat, add_special_tokens=False):
+            ids += next(expansions) if token == self.image_token_id else [token]
+        return ids
+
     @abstractmethod
     def vision_modules(self, model: Any) -> list[nn.Module]:
         """Everything between the pixels and the language model."""
 
     @abstractmethod
     def encode(self, model: Any, images: Sequence[Image]) -> list[Tensor]:
-        """For each image, its embeddings: [tokens, width]."""
+        """For each image, its embeddings: [tokens, width]. Any wider go to `decoder_inputs`."""
+
+    def decoder_inputs(self, model: Any, embeddings: Tensor) -> dict[str, object]:
+        """The language model's arguments for a row of embeddings [1, tokens, width].
+
+        Where the row has images, it is as wide as `encode` makes them, and text is zero beyond the
+        model's own width.
+        """
+        return {"inputs_embeds": embeddings}
+
+    def two_way_spans(self, prompt: Prompt) -> Sequence[range]:
+        """The runs of tokens within which each also sees those that come after it."""
+        return ()
 
     def process(self, image: Image) -> Pixels:
         """The image processor's tensors. `pixels` gives them with less waiting."""
@@ -57,7 +85,7 @@ class Family(ABC):
         return torch.cat([to_device(pixels["pixel_values"], device) for pixels in processed])
 
     def speed_up(self, model: Any, fused: bool) -> None:  # noqa: B027
-        """Changes how the vision tower computes, and not what. `fused` allows compiled kernels."""
+        """Changes how the model computes a pack, and not what. `fused` allows compiled kernels."""
 
     @classmethod
     def read_config(cls, source: str, trust_remote_code: bool = False) -> Any:

@@ -38,12 +38,20 @@ def has_flash(device: torch.device, dtype: torch.dtype) -> bool:
 
 
 def flash_attention(
-    qkv_LHD: Sequence[Tensor], queries: Segments, keys: Segments, causal: bool, scale: float
+    qkv_LHD: Sequence[Tensor],
+    queries: Segments,
+    keys: Segments,
+    causal: bool,
+    scale: float,
+    window: int | None = None,
 ) -> Tensor:
-    """Where a causal segment has more keys than queries, its queries are the last of them."""
-    # A window that holds everything, since with none torch picks cuDNN, which makes a plan for
+    """Where a segment has more keys than queries, its queries are the last of them.
+
+    `window` bounds how far back a query sees, itself included.
+    """
+    # A reach that holds everything, since with none torch picks cuDNN, which makes a plan for
     # each new shape.
-    window = CAUSAL if causal else (keys.longest, keys.longest)
+    back, ahead = CAUSAL if causal else (keys.longest, keys.longest)
     q_LHD, k_LHD, v_LHD = qkv_LHD
     attended = varlen_attn(
         q_LHD,
@@ -54,7 +62,7 @@ def flash_attention(
         queries.longest,
         keys.longest,
         scale=scale,
-        window_size=window,
+        window_size=(window - 1 if window else back, ahead),
         enable_gqa=True,
     )
     assert isinstance(attended, Tensor)

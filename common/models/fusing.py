@@ -6,9 +6,17 @@ from torch import Tensor, nn
 
 from common.models import kernels
 
-# By name, since a class that only looks alike may differ: Gemma's norm adds 1 to its weight.
-NORMS = ("LlamaRMSNorm", "Qwen2RMSNorm", "Qwen2_5_VLRMSNorm")
-MLPS = ("LlamaMLP", "Qwen2MLP", "Qwen2_5_VLMLP")
+# By name, since look-alikes may differ: Gemma's and Qwen3.5's norms add 1 to their weight.
+NORMS = (
+    "LlamaRMSNorm",
+    "Qwen2RMSNorm",
+    "Qwen2VLRMSNorm",
+    "Qwen2_5_VLRMSNorm",
+    "Qwen3RMSNorm",
+    "Qwen3VLTextRMSNorm",
+    "Qwen3VLMoeTextRMSNorm",
+)
+MLPS = ("LlamaMLP", "Qwen2MLP", "Qwen2_5_VLMLP", "Qwen3MLP", "Qwen3VLTextMLP", "Qwen3_5MLP")
 SILUS = ("SiLU", "SiLUActivation")
 
 

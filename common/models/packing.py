@@ -40,7 +40,10 @@ class Pack:
 
 
 def pack_trees(
-    trees: Sequence[Tree], prompt_positions: Callable[[Prompt], Tensor], device: torch.device
+    trees: Sequence[Tree],
+    prompt_positions: Callable[[Prompt], Tensor],
+    device: torch.device,
+    two_way_spans: Callable[[Prompt], Sequence[range]] = lambda prompt: (),
 ) -> Pack:
     ids: list[int] = []
     places: list[tuple[int, int, int]] = []
@@ -58,7 +61,7 @@ def pack_trees(
         of_prompt = prompt_positions(tree.prompt)
         offsets = torch.cat([torch.arange(length) for length in lengths])
         positions += [of_prompt[..., :-1], of_prompt[..., -1:] + offsets]
-        layouts.append(TreeLayout(len(trunk), lengths, device))
+        layouts.append(TreeLayout(len(trunk), lengths, device, two_way_spans(tree.prompt)))
     tree_L, branch_L, offset_L = to_device(torch.tensor(places), device).unbind(1)
     return Pack(
         prompts=[tree.prompt for tree in trees],

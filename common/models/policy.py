@@ -87,7 +87,9 @@ class Policy(nn.Module):
         return hidden_LW.index_select(0, in_branch), pack.offset_L[in_branch]
 
     def pack(self, trees: Sequence[Tree]) -> Pack:
-        return pack_trees(trees, partial(self.codec.family.positions, self.model), self.device)
+        family = self.codec.family
+        positions = partial(family.positions, self.model)
+        return pack_trees(trees, positions, self.device, family.two_way_spans)
 
     def embed(self, pack: Pack) -> Tensor:
         family = self.codec.family
@@ -103,11 +105,14 @@ class Policy(nn.Module):
         else:
             features = self.frozen_features.features(family, self.model, pack.prompts)
         places = [
-            trunk[torch.tensor(prompt.ids[:-1]) == family.image_token_id]
+            trunk[torch.tensor(prompt.ids[:-1]) == family.feature_token_id]
             for prompt, trunk in zip(pack.prompts, pack.layout.trunks, strict=True)
         ]
         in_images = to_device(torch.cat(places), self.device)
-        return embeddings_LW.index_copy(0, in_images, torch.cat(features).to(embeddings_LW.dtype))
+        of_images = torch.cat(features).to(embeddings_LW.dtype)
+        if more := of_images.size(1) - embeddings_LW.size(1):
+            embeddings_LW = nn.functional.pad(embeddings_LW, (0, more))
+        return embeddings_LW.index_copy(0, in_images, of_images)
 
     def embed_tokens(self, ids_L: Tensor) -> Tensor:
         embeddings_LW: Tensor = self.model.get_input_embeddings()(ids_L)
@@ -115,7 +120,7 @@ class Policy(nn.Module):
 
     def hidden_states(self, embeddings_LW: Tensor, positions: Tensor, layout: Layout) -> Tensor:
         output = self.model.get_decoder()(
-            inputs_embeds=embeddings_LW[None],
+            **self.codec.family.decoder_inputs(self.model, embeddings_LW[None]),
             position_ids=positions,
             use_cache=False,
             layout=layout,

@@ -42,8 +42,8 @@ class Qwen25VL(Family):
         tower, processed = model.model.visual, [self.pixels(image) for image in images]
         grids = torch.cat([pixels["image_grid_thw"] for pixels in processed])
         patches = self.pixel_values(processed, tower.device)
-        features = model.get_image_features(patches, grids, **tower_layout(tower, grids))
-        return list(features.pooler_output)
+        output = model.get_image_features(patches, grids, **self._tower_layout(tower, grids))
+        return list(self._features(output))
 
     def speed_up(self, model: Any, fused: bool) -> None:
         speed_up_tower(model.model.visual, fused)
@@ -54,6 +54,13 @@ class Qwen25VL(Family):
         is_image = (ids == self.processor.image_token_id).int()
         positions: Tensor = model.model.get_rope_index(ids, is_image, grids)[0]
         return positions
+
+    def _tower_layout(self, tower: Any, grids: Tensor) -> dict[str, object]:
+        return tower_layout(tower, grids)
+
+    def _features(self, output: Any) -> Sequence[Tensor]:
+        of_images: Sequence[Tensor] = output.pooler_output
+        return of_images
 
     def _patch_grid(self, image: Image) -> tuple[int, int, int]:
         settings = self.processor.image_processor

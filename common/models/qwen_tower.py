@@ -1,4 +1,7 @@
-"""Qwen2.5-VL's vision attention in one call for a layer, where transformers has one a window."""
+"""Qwen's vision attention in one call for a layer, where transformers has one a window or image.
+
+A layout is what a tower would otherwise work out on the GPU, and then wait to read back.
+"""
 
 from typing import Any
 
@@ -19,29 +22,49 @@ def speed_up_tower(tower: Any, fused: bool) -> None:
         block.attn.__class__, block.attn.is_fused = WindowAttention, fused
 
 
+def whole_image_layout(tower: Any, grids: Tensor) -> dict[str, object]:
+    positions = vision_utils.get_vision_position_ids(grids, tower.spatial_merge_size)
+    images = _bounds(tower, vision_utils.get_vision_cu_seqlens(grids), "cu_seqlens", "max_seqlen")
+    return images | {"position_ids": to_device(positions, tower.device)}
+
+
 def tower_layout(tower: Any, grids: Tensor) -> dict[str, object]:
-    """What the tower would otherwise work out on the GPU, and then wait to read back."""
+    """For Qwen2.5-VL, most of whose layers attend within windows."""
     order, windows = vision_utils.get_vision_window_index(
         grids, tower.spatial_merge_size, tower.window_size, tower.patch_size
     )
-    images = vision_utils.get_vision_cu_seqlens(grids)
-    positions = vision_utils.get_vision_position_ids(grids, tower.spatial_merge_size)
-    layout: dict[str, object] = {
-        "position_ids": to_device(positions, tower.device),
-        "window_index": to_device(order, tower.device),
+    return (
+        whole_image_layout(tower, grids)
+        | _bounds(tower, windows, "cu_window_seqlens", "max_window_seqlen")
+        | {"window_index": to_device(order, tower.device)}
+    )
+
+
+def interpolated_layout(tower: Any, grids: Tensor) -> dict[str, object]:
+    """For Qwen3-VL and Qwen3.5, which stretch a learnt grid of positions over each image."""
+    corners, weights = vision_utils.get_vision_interpolation_indices_and_weights(
+        grids,
+        tower.num_grid_per_side,
+        tower.interpolation_mode,
+        tower.interpolation_align_corners,
+        tower.spatial_merge_size,
+    )
+    return whole_image_layout(tower, grids) | {
+        "interp_indices": to_device(corners, tower.device),
+        "interp_weights": to_device(weights, tower.device),
     }
-    for bounds, bounds_key, longest_key in (
-        (images, "cu_seqlens", "max_seqlen"),
-        (windows, "cu_window_seqlens", "max_window_seqlen"),
-    ):
-        layout[bounds_key] = bounds
-        if flash.has_flash(tower.device, tower.dtype):
-            segments = flash.Segments.of(bounds.diff().tolist(), tower.device)
-            layout |= {bounds_key: segments.bounds, longest_key: segments.longest}
-    return layout
+
+
+def _bounds(tower: Any, bounds: Tensor, key: str, longest_key: str) -> dict[str, object]:
+    if not flash.has_flash(tower.device, tower.dtype):
+        return {key: bounds}
+    segments = flash.Segments.of(bounds.diff().tolist(), tower.device)
+    return {key: segments.bounds, longest_key: segments.longest}
 
 
 class WindowAttention(Qwen2_5_VLVisionAttention):  # type: ignore[misc]
+    """The towers of Qwen2-VL, Qwen3-VL and Qwen3.5 have the same layer under other names."""
+
     is_fused: bool
 
     def forward(
