@@ -7,6 +7,7 @@ from pathlib import Path
 
 import torch
 import transformers
+from safetensors.torch import load_file, save_file
 
 from common.models.tiny import CHAT_TEMPLATE, build_tokenizer, save_tiny
 
@@ -239,12 +240,24 @@ def save_gemma3(folder):
         initializer_range=0.1,
     )
     save_model(folder, processor, config)
+    # As in the published files, which are all that vLLM knows.
+    file = folder / "model.safetensors"
+    renamed = {
+        name.replace("vision_tower.", "vision_tower.vision_model."): weight.clone()
+        for name, weight in load_file(file).items()
+    }
+    save_file(renamed, file, {"format": "pt"})
 
 
 QWEN3 = {"head_dim": 32}
 QWEN3_VL = QWEN3 | {"num_hidden_layers": 3} | rope([6, 5, 5], mrope_interleaved=True)
 DEEPSTACK = {"depth": 2, "deepstack_visual_indexes": [0, 1]}
-EXPERTS = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 32}
+EXPERTS = {
+    "num_experts": 4,
+    "num_experts_per_tok": 2,
+    "moe_intermediate_size": 32,
+    "norm_topk_prob": True,
+}
 # Each kind of layer comes before another, or its work in a prompt would reach no response.
 GEMMA3 = {
     "head_dim": 32,

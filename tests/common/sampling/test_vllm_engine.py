@@ -1,10 +1,11 @@
 """Real vLLM, on the CPU kernels that `make setup` builds."""
 
 import pytest
+from safetensors.torch import load_file
 
 from tests.common.sampling import vllm_checks
 from tests.families import save_family
-from tests.helpers import read_jsonl, untimed
+from tests.helpers import QUICK, read_jsonl, untimed
 from tests.processes import FORK, FORKED_RUN, free_port, run_to_end, torchrun
 
 pytestmark = pytest.mark.usefixtures("vllm_installed")
@@ -43,3 +44,22 @@ def test_vllm_trains_smolvlm_with_scs(tmp_path, smolvlm, backend):
     assert max(first["sampler/logprob_gap"], second["sampler/logprob_gap"]) < 0.01
     for row in read_jsonl(tmp_path / "run" / "rollouts" / "step_000002.jsonl"):
         assert row["tokens"] == 8 and len(row["scs"]["noise_levels"]) == 2
+
+
+def test_qwen3_vl_trains_beside_vllm_on_two_zero3_workers(tmp_path):
+    """Its tower is trained, so the second gap shows that the deepstack mergers are synced."""
+    settings = f"""
+        engine=vllm model.name={save_family("qwen3_vl", tmp_path / "model")} model.path=shared
+        model.freeze_vision=false parallel=zero3 parallel.workers=2 output_dir=run
+        rollout.max_new_tokens=8 rollout.min_new_tokens=8 reward.scs.resamples=2
+        +reward.custom.ids=tests.variety:reward_by_ids
+        train.lr=1e-2 train.eval_every=0 train.save_every=0
+    """
+    run_to_end(tmp_path, *FORKED_RUN, *QUICK, *settings.split())
+    lines = untimed(tmp_path / "run")
+    gaps = [line["sampler/logprob_gap"] for line in lines]
+    print("gaps", gaps)
+    assert len(gaps) == 2 and max(gaps) < 0.01
+    before, after = (load_file(tmp_path / f / "model.safetensors") for f in ("model", "run/final"))
+    mergers = [name for name in before if "deepstack" in name]
+    assert mergers and all((after[name] - before[name]).abs().max() > 1e-3 for name in mergers)
