@@ -67,6 +67,8 @@ def plain_logprobs(model, policy, examples, temperature=1.0):
         }.items():
             if name in inputs:
                 inputs[name] = torch.cat([inputs[name], more], 1)
+        if (seen := inputs.get("cross_attention_mask")) is not None:
+            inputs["cross_attention_mask"] = torch.cat([seen, *[seen[:, -1:]] * ids.size(1)], 1)
         logits = model(**inputs).logits[0, -len(example.ids) - 1 : -1] / temperature
         banned = [n for n in range(logits.size(-1)) if n in placeholders or n >= spellable]
         allowed = logits.index_fill(1, torch.tensor(banned, dtype=torch.long), -torch.inf)

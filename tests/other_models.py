@@ -1,7 +1,10 @@
 """Models that have no family here, tiny and random, from their real classes and processors."""
 
+import re
+
 import torch
 import transformers
+from safetensors.torch import load_file, save_file
 
 from common.models.tiny import CHAT_TEMPLATE, build_tokenizer
 
@@ -91,7 +94,8 @@ def glm4v():
     rope = {"rope_type": "default", "rope_theta": 1e4, "partial_rotary_factor": 0.5}
     names = [f"{kind}_{end}_token_id" for kind in ("image", "video") for end in ("start", "end")]
     return processor, transformers.Glm4vConfig(
-        text_config=text | {"rope_parameters": rope | {"mrope_section": [2, 3, 3]}},
+        text_config=text
+        | {"attention_bias": True, "rope_parameters": rope | {"mrope_section": [2, 3, 3]}},
         vision_config=VISION
         | {"depth": 1, "num_heads": 2, "out_hidden_size": 64, "image_size": 56},
         image_token_id=processor.image_token_id,
@@ -121,11 +125,12 @@ OTHER_MODELS = {
     "phi": lambda: language_model("phi", resid_pdrop=0.5),
     # One of its layers is a convolution, whose cache is not of keys and values.
     "lfm2": lambda: language_model("lfm2", layer_types=["conv", "full_attention"]),
+    # The rows of its cache cannot be copied or dropped.
+    "minimax": lambda: language_model("minimax", num_local_experts=2, block_size=16),
 }
 
 
-def save_other(name, folder):
-    processor, config = OTHER_MODELS[name]()
+def save_built(processor, config, folder):
     is_text = isinstance(processor, transformers.TokenizersBackend)
     auto = (
         transformers.AutoModelForCausalLM if is_text else transformers.AutoModelForImageTextToText
@@ -139,4 +144,16 @@ def save_other(name, folder):
                 weight += 0.1 * torch.randn_like(weight)
     model.save_pretrained(folder)
     processor.save_pretrained(folder)
+
+
+def save_other(name, folder):
+    save_built(*OTHER_MODELS[name](), folder)
+    if name == "llava_onevision":
+        # As in the published files, which are all that vLLM knows.
+        file, tower = folder / "model.safetensors", r"^(model\.)?vision_tower\."
+        renamed = {
+            re.sub(tower, "vision_tower.vision_model.", key): w.clone()
+            for key, w in load_file(file).items()
+        }
+        save_file(renamed, file, {"format": "pt"})
     return folder

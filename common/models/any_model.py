@@ -70,7 +70,7 @@ class AnyModel(Family):
             self.render([{"role": "user", "content": self.user_turn("?", images)}], {})
             for images in (0, 1)
         )
-        brought: set[int] = set()
+        brought = set(self.tokenizer.encode(with_image, add_special_tokens=False))
         for size in SAMPLE_SIZES:
             inputs = self.model_inputs(with_image, [Image.new("RGB", size, "grey")])
             brought.update(inputs["input_ids"][0].tolist())

@@ -22,35 +22,44 @@ class GeneralDecoder:
 
     def __init__(self, policy: GeneralPolicy, trees: Sequence[Tree]) -> None:
         """Reads each prompt once, and then copies its part of the cache for each of its rows."""
-        self._policy = policy
-        batch = pad_trees([Tree(tree.prompt, [()]) for tree in trees], policy.codec, "left")
+        self._policy, model = policy, policy.model
+        # Other models may keep a state where we cannot reach it, so their rows stay as they begin.
+        self._can_pick = model._supports_default_dynamic_cache() and not model._is_stateful
+        copies = [1 if self._can_pick else len(tree.branches) for tree in trees]
+        first = [Tree(tree.prompt, [()] * n) for tree, n in zip(trees, copies, strict=True)]
+        batch = pad_trees(first, policy.codec, "left")
         inputs = policy.placed(batch.of_tokens | batch.of_images)
-        self._ids, self._state = policy.model.generate(
+        self._ids, self._state = model.generate(
             **inputs, max_new_tokens=1, use_cache=True, custom_generate=_as_prepared
         )
+        self._live_R = torch.arange(len(self._ids), device=policy.device)
         self._step(is_first_iteration=True)
         for name in *batch.of_images, "mm_encoder_outputs":
             self._state.pop(name, None)
-        self._pick([number for number, tree in enumerate(trees) for _ in tree.branches])
-        self.offset_R = self._ids.new_zeros(len(self._ids))
+        if self._can_pick:
+            self._pick([number for number, tree in enumerate(trees) for _ in tree.branches])
+        self.offset_R = torch.zeros_like(self._live_R)
 
     def keep(self, live: list[bool]) -> list[int]:
         rows = [row for row, goes_on in enumerate(live) if goes_on]
-        if len(rows) < len(live):
+        if len(rows) < len(live) and self._can_pick:
             self._pick(rows)
+        elif len(rows) < len(live):
+            self._live_R = self._live_R[rows]
         self.offset_R = self.offset_R[: len(rows)] + 1
         return rows
 
     def feed(self, ids_R: Tensor) -> None:
-        self._ids = torch.cat([self._ids, ids_R[:, None]], 1)
+        new = self._ids[:, -1].index_copy(0, self._live_R, ids_R)
+        self._ids = torch.cat([self._ids, new[:, None]], 1)
         self._step(next_sequence_length=1)
 
     def _step(self, **options: object) -> None:
         model = self._policy.model
         inputs = model.prepare_inputs_for_generation(self._ids, **options, **self._state)
         output = self._policy.run(inputs)
-        self._state = model._update_model_kwargs_for_generation(output, self._state)
-        self.hidden_RW: Tensor = output.logits[:, -1]
+        self._state = model._update_model_kwargs_for_generation(output, self._state, False)
+        self.hidden_RW: Tensor = output.logits[self._live_R, -1]
 
     def _pick(self, rows: list[int]) -> None:
         index = to_device(torch.tensor(rows), self._policy.device)
@@ -64,6 +73,7 @@ class GeneralDecoder:
             elif isinstance(value, Tensor):
                 self._state[name] = value[index]
         self._ids, self.hidden_RW = self._ids[index], self.hidden_RW[index]
+        self._live_R = torch.arange(len(rows), device=index.device)
 
 
 def _as_prepared(

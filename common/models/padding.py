@@ -3,14 +3,14 @@
 Axes: B rows, T tokens of the longest row.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
+from common.errors import UserError
 from common.models.codec import Codec
 from common.models.packing import Tree
 from common.models.prompt import Prompt
@@ -38,20 +38,33 @@ def pad_trees(trees: Sequence[Tree], codec: Codec, side: Side) -> Padded:
             row = {name: values[last] for name, values in of_tokens.items()}
             rows.append(row | {"input_ids": ids, "attention_mask": torch.ones_like(ids)})
             images.append(of_images)
-    blanks = {name: values[:1] * 0 for row in rows for name, values in row.items()}
-    filler = {"input_ids": min(codec.stop_ids, default=0)}
-    padded = {
-        name: pad_sequence(
-            [row.get(name, blank) for row in rows], True, filler.get(name, 0), padding_side=side
-        )
-        for name, blank in blanks.items()
-    }
-    width = padded["input_ids"].size(1)
     names = dict.fromkeys(name for of_row in images for name in of_row)
     return Padded(
-        {name: _widened(values, width, side) for name, values in padded.items()},
+        _stacked(rows, side, padding_id=min(codec.stop_ids, default=0)),
         {name: _joined([of_row[name] for of_row in images if name in of_row]) for name in names},
     )
+
+
+def _stacked(
+    rows: Sequence[Mapping[str, Tensor]], side: Side, padding_id: int
+) -> dict[str, Tensor]:
+    """Where a row has no images, the processor's other values are 0, which stands for text."""
+    width, stacked = max(len(row["input_ids"]) for row in rows), {}
+    for name in dict.fromkeys(name for row in rows for name in row):
+        given = {number: row[name] for number, row in enumerate(rows) if name in row}
+        first, sizes = next(iter(given.values())), _largest(given.values())
+        if sizes and len(given) < len(rows):
+            raise UserError(
+                "This model attends to images apart from its text, and cannot take questions with "
+                "and without an image in one batch. Use a dataset of one kind."
+            )
+        stacked[name] = first.new_full(
+            (len(rows), width, *sizes), padding_id * (name == "input_ids")
+        )
+        for number, values in given.items():
+            start = width - len(values) if side == "left" else 0
+            stacked[name][number, start:][tuple(map(slice, values.shape))] = values
+    return stacked
 
 
 def _process(prompt: Prompt, codec: Codec) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
@@ -70,16 +83,13 @@ def _process(prompt: Prompt, codec: Codec) -> tuple[dict[str, Tensor], dict[str,
     return of_tokens, inputs
 
 
-def _widened(values: Tensor, width: int, side: Side) -> Tensor:
-    """The longest row may be one without an image, and so without these values."""
-    gap = values.new_zeros(len(values), width - values.size(1), *values.shape[2:])
-    return torch.cat([gap, values] if side == "left" else [values, gap], 1)
-
-
 def _joined(parts: Sequence[Tensor]) -> Tensor:
     """Along the first axis. Zeros fill the others, as they do in a processor's own batch."""
-    largest = [max(sizes) for sizes in zip(*(part.shape[1:] for part in parts), strict=True)]
-    joined = parts[0].new_zeros(sum(map(len, parts)), *largest)
+    joined = parts[0].new_zeros(sum(map(len, parts)), *_largest(parts))
     for place, part in zip(joined.split([*map(len, parts)]), parts, strict=True):
         place[tuple(map(slice, part.shape))] = part
     return joined
+
+
+def _largest(parts: Iterable[Tensor]) -> list[int]:
+    return [max(sizes) for sizes in zip(*(part.shape[1:] for part in parts), strict=True)]

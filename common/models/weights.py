@@ -1,9 +1,13 @@
 """A policy's weights as a plain model has them: whole, and with any adapter merged in."""
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from transformers.core_model_loading import revert_weight_conversion
 
 from common.models.policy import Policy
 from common.models.sharding import gathered
@@ -33,3 +37,14 @@ def _merged(policy: Policy, read: Callable[[nn.Parameter], Tensor]) -> Iterator[
                 # A new tensor: merging in place and undoing it would wear the base down.
                 whole = whole.to(up.dtype).addmm(up, down, alpha=layer.scaling["default"])
         yield name.replace(".base_layer.", "."), whole
+
+
+def as_published(model: Any, weights: Iterable[tuple[str, Tensor]]) -> Iterator[tuple[str, Tensor]]:
+    """Under the names and in the shapes of the model's own files, which other libraries know.
+
+    A layer at a time, since one stored tensor may be made of several of its weights.
+    """
+    for _, of_layer in groupby(
+        weights, key=lambda pair: re.findall(r"^.*?\.\d+\.", pair[0]) or pair[0]
+    ):
+        yield from revert_weight_conversion(model, dict(of_layer)).items()

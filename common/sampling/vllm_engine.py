@@ -12,12 +12,13 @@ from PIL.Image import Image
 from common.config.parts import VllmSettings
 from common.models.policy import Policy
 from common.models.prompt import Decoding
-from common.models.weights import plain_weights
+from common.models.weights import as_published, plain_weights
 from common.parallel.world import keep_until_parting
 from common.sampling.sampler import STOP_TEXT, Completion, Request, Start
 from common.sampling.torch_settings import cpu_threads
 from common.sampling.vllm_folder import model_folder
 from common.sampling.vllm_start import start_llm
+from common.sampling.vllm_sync import load_weights
 
 # Bounds the noisy images that are in memory at once.
 PROMPTS_AT_A_TIME = 256
@@ -86,9 +87,8 @@ class VllmSampler:
             self._llm.wake_up(tags=[tag])
 
     def _load_weights(self, model: Any) -> None:
-        loaded = model.load_weights(plain_weights(self._policy))
-        if missed := sorted({name for name, _ in model.named_parameters()} - set(loaded)):
-            raise RuntimeError(f"The sync left out {len(missed)} of vLLM's weights: {missed[:5]}")
+        weights = as_published(self._policy.model, plain_weights(self._policy))
+        load_weights(model, self._llm.llm_engine.vllm_config, weights)
 
     def _inputs(self, request: Request) -> list[dict[str, object]]:
         images = list(request.prompt.images)

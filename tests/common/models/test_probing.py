@@ -1,0 +1,180 @@
+"""Which path a model takes, and the faults that the probe keeps off the shared one."""
+
+import json
+import shutil
+import sys
+
+import pytest
+import torch
+
+from common.errors import UserError
+from common.models.packing import Tree
+from common.models.prompt import Decoding
+from common.training.batching import Example
+from tests.helpers import QUICK, plain_logprobs, plain_model, policy_from, question, run_here
+from tests.other_models import language_model, save_built, save_other
+
+FAMILY = """
+import torch
+from faithful_rl import Family, TextOnly
+from common.models.qwen2_5_vl import Qwen25VL
+
+class Sound(Qwen25VL):
+    pass
+
+class FlatPositions(Qwen25VL):
+    positions = Family.positions
+
+class SwappedImages(Qwen25VL):
+    def encode(self, model, images):
+        return super().encode(model, images[::-1])
+
+class FaintImages(Qwen25VL):
+    def encode(self, model, images):
+        return [0.9 * features for features in super().encode(model, images)]
+
+class NotANumber(Qwen25VL):
+    def encode(self, model, images):
+        return [torch.nan * features for features in super().encode(model, images)]
+
+class ExtraToken(Qwen25VL):
+    def expand_placeholder(self, image):
+        return [*super().expand_placeholder(image), 5]
+
+class Outdated(Qwen25VL):
+    def speed_up(self, model, fused):
+        model.vision_tower
+
+class Text(TextOnly):
+    pass
+
+class Unfinished(Family):
+    pass
+
+def function():
+    pass
+"""
+FAULTS = {
+    "FlatPositions": "log-probs are off by",
+    "SwappedImages": "log-probs are off by",
+    "FaintImages": "log-probs are off by",
+    "NotANumber": "log-probs are off by nan",
+    "ExtraToken": "gives the probe's images other tokens",
+    "Outdated": r"failed on the probe with AttributeError.*own.py, line",
+}
+
+
+@pytest.fixture(scope="module")
+def own(tmp_path_factory):
+    file = tmp_path_factory.mktemp("family") / "own.py"
+    file.write_text(FAMILY)
+    return f"model.family={file}:"
+
+
+def assert_is_right(policy, source):
+    prompt = policy.codec.prompt(question(sizes=[(84, 56), (56, 112)]))
+    (expected,) = plain_logprobs(plain_model(source), policy, [Example(prompt, (5, 6, 7))])
+    found = policy([Tree(prompt, [(5, 6, 7)])], Decoding(3))
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_planted_fault_costs_speed_and_not_truth(tiny_folder, own, name):
+    policy = policy_from(tiny_folder, own + name)
+    assert not policy.shares_prompts
+    assert_is_right(policy, tiny_folder)
+    with pytest.raises(UserError, match=f"model.path=shared cannot run .*{FAULTS[name]}"):
+        policy_from(tiny_folder, own + name, "model.path=shared")
+
+
+def test_a_users_family_gives_a_type_the_shared_path(tmp_path, own):
+    save_built(*language_model("olmo2"), tmp_path)
+    assert not policy_from(tmp_path).shares_prompts
+    policy = policy_from(tmp_path, own + "Text")
+    assert policy.shares_prompts
+    assert_is_right(policy, tmp_path)
+
+
+@pytest.mark.parametrize("name", ["granite", "gemma2", "lfm2"])
+def test_a_family_that_does_not_fit_the_model_is_found_out(tmp_path, own, name):
+    assert not policy_from(save_other(name, tmp_path), own + "Text").shares_prompts
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("Missing", "has no class Missing"),
+        ("function", "must be a subclass of faithful_rl.Family"),
+        ("Unfinished", "lacks these methods: encode, expand_placeholder"),
+    ],
+)
+def test_a_family_that_is_none_gets_a_message(tiny_folder, own, name, message):
+    with pytest.raises(UserError, match=message):
+        policy_from(tiny_folder, own + name)
+
+
+def test_the_shared_path_cannot_be_demanded_of_a_type_without_one(tmp_path):
+    with pytest.raises(UserError, match=r"only the types .*qwen2_5_vl.* model.family"):
+        policy_from(save_other("phi", tmp_path), "model.path=shared")
+
+
+@pytest.mark.parametrize(
+    ("setting", "line"),
+    [
+        ("{own}Sound", "the shared path, which agreed with the general one on the probe."),
+        ("{own}FaintImages", "the general path, since the shared one's log-probs are off by"),
+        ("model.path=general", "the general path, as model.path says."),
+    ],
+)
+@pytest.mark.parametrize("task", ["train.steps=0", "task=eval"])
+def test_a_job_says_once_which_path_it_takes(
+    tiny_folder, own, tmp_path, capsys, setting, line, task
+):
+    small = "dataset.limit=2", "rollout.max_new_tokens=2", "train.eval_every=0"
+    run_here(tmp_path, *QUICK, *small, f"model.name={tiny_folder}", task, setting.format(own=own))
+    (said,) = [text for text in capsys.readouterr().out.split("\n") if "model takes" in text]
+    assert said.startswith(f"The model takes {line}")
+
+
+REMOTE = """
+import os
+from pathlib import Path
+from transformers import PhiConfig, PhiForCausalLM
+
+Path(os.environ["RAN"]).touch()
+
+class OwnConfig(PhiConfig):
+    model_type = "own"
+
+class OwnModel(PhiForCausalLM):
+    config_class = OwnConfig
+"""
+
+
+@pytest.mark.slow
+def test_remote_code_runs_only_if_the_user_allows_it(tmp_path, monkeypatch):
+    folder, ran = save_other("phi", tmp_path / "model"), tmp_path / "ran"
+    monkeypatch.setenv("RAN", str(ran))
+    monkeypatch.setattr(
+        "transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "code")
+    )
+    monkeypatch.setattr("sys.path", list(sys.path))
+    monkeypatch.setattr("builtins.input", lambda _: "y")
+    (folder / "own.py").write_text(REMOTE)
+    classes = {"AutoConfig": "own.OwnConfig", "AutoModelForCausalLM": "own.OwnModel"}
+    settings = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(
+        json.dumps(settings | {"model_type": "own", "auto_map": classes})
+    )
+    job = *QUICK, "rollout.max_new_tokens=4", "train.save_every=1", "train.keep_checkpoints=1"
+    for task in "train", "eval", "check", "plan":
+        with pytest.raises(UserError, match=r"add model\.trust_remote_code=true"):
+            run_here(tmp_path / task, *job, f"model.name={folder}", f"task={task}")
+    assert not ran.exists()
+
+    allowed = "model.trust_remote_code=true"
+    run = run_here(tmp_path / "run", *job, f"model.name={folder}", allowed, "train.eval_every=1")
+    assert ran.exists()
+    shutil.rmtree(folder)
+    assert type(policy_from(run / "final", allowed).model).__name__ == "OwnModel"
+    assert [path.name for path in (run / "checkpoints").iterdir()] == ["step_000002"]
