@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from common.data.question import Question
 from common.grading.answer import names_answer
 from common.models.prompt import Prompt, TokenIds
 from common.rewards.term import Judgement, StepContext
-from common.sampling.rollout import Group, Response
+from common.sampling.rollout import Group, Response, response_text
 from common.sampling.sampler import Request, Start
 from common.seeding import derive_seed
 from scs.perturbation import View, draw_view
@@ -42,15 +43,19 @@ class Consistency:
     ) -> list[list[Judgement]] | None:
         if context is None:
             return None
-        decode = context.sampler.decode
+        text_of = partial(response_text, context.sampler)
 
         def cut(group: Group, response: Response) -> TokenIds:
             options, form = group.question.options, group.prompt.form
+            decode = partial(text_of, group.prompt)
             return kept_tokens(response, options, self.truncation_ratio, decode, form)
 
         trials = [[_Trial(g, n, cut(g, r)) for n, r in enumerate(g.responses)] for g in groups]
         self._resample([trial for of_group in trials for trial in of_group], context)
-        return [[_judge(trial, decode(trial.kept)) for trial in of_group] for of_group in trials]
+        return [
+            [_judge(trial, text_of(trial.group.prompt, trial.kept)) for trial in of_group]
+            for of_group in trials
+        ]
 
     def _resample(self, trials: Sequence[_Trial], context: StepContext) -> None:
         # All the continuations that see the same pixels go into one request, and share a prefill.
@@ -74,10 +79,9 @@ class Consistency:
         sampled = context.sampler.sample(requests, context.decoding)
         for members, completions in zip(by_view.values(), sampled, strict=True):
             for (trial, _), completion in zip(members, completions, strict=True):
-                text = context.sampler.decode(trial.kept + completion.ids)
-                trial.answers.append(
-                    trial.group.prompt.form.read(text, trial.group.question.options)
-                )
+                prompt, options = trial.group.prompt, trial.group.question.options
+                text = response_text(context.sampler, prompt, trial.kept + completion.ids)
+                trial.answers.append(prompt.form.read(text, options))
 
     def _view(self, trial: _Trial, number: int, seed: int) -> View | Prompt:
         prompt = trial.group.prompt

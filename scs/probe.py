@@ -1,6 +1,7 @@
 """The study of `task=probe`: how much of a response it takes to settle the answer."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ from common.data.question import Question
 from common.evaluation.study import ProbeSettings, Record, question_record
 from common.models.codec import Codec
 from common.models.prompt import TokenIds
-from common.sampling.rollout import Group, roll_out
+from common.sampling.rollout import Group, response_text, roll_out
 from common.sampling.sampler import Completion, Request, Sampler, Start
 from common.seeding import derive_seed
 from scs.consistency import count_distinct
@@ -41,8 +42,9 @@ class Probe(ProbeSettings):
 
     def _cuts(self, group: Group, sampler: Sampler) -> dict[float, TokenIds]:
         response, options, form = group.responses[0], group.question.options, group.prompt.form
+        decode = partial(response_text, sampler, group.prompt)
         return {
-            ratio: kept_tokens(response, options, ratio, sampler.decode, form)
+            ratio: kept_tokens(response, options, ratio, decode, form)
             for ratio in sorted(self.ratios)
         }
 
@@ -63,9 +65,10 @@ class Probe(ProbeSettings):
         sampler: Sampler,
     ) -> Record:
         question, response, remaining = group.question, group.responses[0], iter(completions)
+        decode = partial(response_text, sampler, group.prompt)
         answers = {
             kept: [
-                group.prompt.form.read(sampler.decode(kept + next(remaining).ids), question.options)
+                group.prompt.form.read(decode(kept + next(remaining).ids), question.options)
                 for _ in range(self.resamples)
             ]
             for kept in dict.fromkeys(cuts.values())

@@ -15,7 +15,10 @@ def kept_tokens(
     decode: Callable[[Sequence[int]], str],
     form: AnswerForm | None = None,
 ) -> TokenIds:
-    """The first `ratio` of the sampled ids, less any that belong to the stated answer."""
+    """The first `ratio` of the sampled ids, less any that belong to the stated answer.
+
+    `decode` must give the response's own text, and so begin with the prompt's opening.
+    """
     ids = response.ids
     # The last token ended the response, so nothing could follow it.
     count = min(int(ratio * len(ids)), len(ids) - 1)

@@ -13,6 +13,7 @@ from common.console import say, warn
 from common.data.datasets import Dataset
 from common.data.question import Question, Skipped
 from common.errors import UserError
+from common.evaluation.training_run import find_other_chat
 from common.files import write_jsonl
 from common.formats import read_versioned
 from common.models.codec import Codec
@@ -48,6 +49,7 @@ def screen(
     if dataset.skipped or (folder / "skipped.jsonl").exists():
         world.on_main(lambda: write_skipped(dataset.skipped, folder))
     report_skipped(dataset)
+    warn_of_prompts(codec, dataset.questions, config.model.name)
     if objections := list(find_objections(dataset, config.dataset.max_skipped)):
         listed = f"\nEach row is listed in {folder / 'skipped.jsonl'}." * bool(dataset.skipped)
         raise UserError("\n".join(objections) + listed)
@@ -106,6 +108,13 @@ def report_skipped(dataset: Dataset) -> None:
         say(f"Rows of {source} left out because {reason}: {count}.")
     if bad := [row for row in dataset.skipped if row.is_bad]:
         warn(f"Bad rows left out: {len(bad)}, all listed in skipped.jsonl.{_examples(bad)}")
+
+
+def warn_of_prompts(codec: Codec, questions: Sequence[Question], model: str) -> None:
+    for oddity in *codec.template.oddities(), *find_other_chat(codec.wording, model):
+        warn(oddity)
+    if codec.wording.row_system and not any(question.system for question in questions):
+        warn("prompt.row_system has no effect, since no question has a system turn of its own.")
 
 
 def find_objections(dataset: Dataset, max_skipped: float) -> Iterator[str]:

@@ -73,7 +73,10 @@ def parse_config(composed: DictConfig) -> Config:
     config = _typed(OmegaConf.to_container(composed, resolve=True, throw_on_missing=True))
     if problems := list(find_problems(config)):
         raise UserError(list_problems(problems))
-    return replace(config, fitted=_unset_sizes(composed))
+    # A null leaves an option to the template, which can tell that from being given None.
+    options = {k: v for k, v in config.prompt.template_options.items() if v is not None}
+    prompt = replace(config.prompt, template_options=options)
+    return replace(config, prompt=prompt, fitted=_unset_sizes(composed))
 
 
 def warn_of_unread(configs: Sequence[Config], overrides: Sequence[str]) -> None:

@@ -107,6 +107,9 @@ def _unknown_key(key: str) -> str:
             f"{key} weights no built-in term. These are {', '.join(METHOD_TERMS)}; "
             f"for a term of your own, write +{key}=WEIGHT."
         )
+    if key == "prompt.template_options" or key.startswith("prompt.template_options."):
+        value = "{NAME:VALUE}" if key == "prompt.template_options" else "VALUE"
+        return f"{key} adds an option for the chat template, so it needs a plus: +{key}={value}."
     keys = [*schema_keys(), "experiment", "sweep"]
     if key in keys:
         return _key_of_another_choice(key)

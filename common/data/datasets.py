@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Protocol
 
 from common.config.parts import DataSettings
+from common.config.schema import PromptConfig
 from common.config.sections.dataset import DatasetConfig, dataset_notes
 from common.data.entries import Entry
 from common.data.question import Question, Skipped
@@ -36,16 +38,23 @@ class Dataset:
         return replace(self, questions=kept, skipped=self.skipped + faulty)
 
 
-def load_for_task(config: DataSettings) -> Dataset:
+class _TaskSettings(DataSettings, Protocol):
+    @property
+    def prompt(self) -> PromptConfig: ...
+
+
+def load_for_task(config: _TaskSettings) -> Dataset:
     """For a task that asks a model."""
     if config.task.name != "train":
-        return load_evaluation(config.dataset)
-    return load_dataset(config.dataset, config.train.validation_limit)
+        return load_evaluation(config.dataset, config.prompt.row_system)
+    return load_dataset(config.dataset, config.train.validation_limit, config.prompt.row_system)
 
 
-def load_dataset(config: DatasetConfig, validation_limit: int | None = None) -> Dataset:
+def load_dataset(
+    config: DatasetConfig, validation_limit: int | None = None, row_system: bool = False
+) -> Dataset:
     """A `validation_limit` of 0 reads no validation split and holds nothing out."""
-    return divide(list(open_parts(config)), config, validation_limit)
+    return divide(list(open_parts(config, row_system)), config, validation_limit)
 
 
 def divide(parts: Sequence[Part], config: DatasetConfig, validation_limit: int | None) -> Dataset:
@@ -68,15 +77,15 @@ def divide(parts: Sequence[Part], config: DatasetConfig, validation_limit: int |
     return replace(_gather(entries, parts, config, True, validates), validating=validating)
 
 
-def load_evaluation(config: DatasetConfig) -> Dataset:
+def load_evaluation(config: DatasetConfig, row_system: bool = False) -> Dataset:
     """`dataset.split`, by default the published test split, with nothing held out."""
-    parts = list(open_parts(config))
+    parts = list(open_parts(config, row_system))
     entries = [entry for part in parts for entry in _first(part.evaluation(), config.limit)]
     return _gather(entries, parts, config, False, config.evaluates_validation)
 
 
-def open_parts(config: DatasetConfig) -> Iterator[Part]:
-    return (Part.open(name, path, config) for name, path in config.parts.items())
+def open_parts(config: DatasetConfig, row_system: bool = False) -> Iterator[Part]:
+    return (Part.open(name, path, config, row_system) for name, path in config.parts.items())
 
 
 def _first(entries: list[Entry], questions: int | None) -> list[Entry]:

@@ -11,7 +11,7 @@ from common.data.choices import ambiguous_number, letter_in, parse_gold, positio
 from common.data.forms import MAX_TEXT_LENGTH, Form, too_long
 from common.data.question import Question, Skipped
 from common.data.records import Record
-from common.data.rows import Draft, LeftOut, NeedsSetting, Row, shown
+from common.data.rows import Draft, LeftOut, NeedsSetting, Row, SystemTurn, shown
 from common.data.wording import settle_marks
 from common.errors import UserError
 from common.seeding import derive_seed
@@ -29,6 +29,17 @@ class Entry:
     held_out: bool = False
     """Whether it serves for validation, if that has no split of its own."""
     remarks: tuple[str, ...] = ()
+    system: SystemTurn | None = None
+
+    def settle_system(self, is_used: bool) -> "Entry":
+        """The row's system turn goes into its question, or else into a remark."""
+        if self.system is None or isinstance(self.item, Skipped):
+            return self
+        if not is_used:
+            return replace(self, remarks=(self.system.remark, *self.remarks))
+        if self.system.fault:
+            return self.refused(self.system.fault)
+        return replace(self, item=replace(self.item, system=self.system.text))
 
     def under(self, prefix: str) -> "Entry":
         return replace(self, item=replace(self.item, id=prefix + self.item.id)) if prefix else self
@@ -85,7 +96,8 @@ def read_entries(
         # Not the row's number: adding or sorting rows must not move a question to the other side.
         content = [text, *options, *(getattr(image, "name", "") for image in images)]
         identity = [own] if (own := draft.family or record.key) else content
-        entries.append(Entry(question, row.split, is_held_out(*identity), record.remarks))
+        held_out = is_held_out(*identity)
+        entries.append(Entry(question, row.split, held_out, record.remarks, draft.system))
     if len(unsettled) > len(entries) / 2:
         count = f"Rows like it: {len(unsettled)} of {len(entries)}."
         raise UserError(f"{unsettled[0].place}: {unsettled[0].reason}. {count}")

@@ -4,14 +4,15 @@ import re
 from collections.abc import Sequence
 from itertools import count, takewhile
 from string import ascii_uppercase as LETTERS
+from typing import Any
 
 from common.config.sections.dataset import ColumnsConfig
 from common.data.attachments import MAX_REFERENCE_LENGTH, Attachments
 from common.data.choices import letter_in, parse_options, unwrap, without_unused
 from common.data.images import ImageSource, names_image
 from common.data.listed import cut_options, split_options
-from common.data.rows import Draft, NeedsSetting, Row, plain_name, shown
-from common.data.wording import as_chat, read_exchange, without_instructions
+from common.data.rows import Draft, NeedsSetting, Row, SystemTurn, plain_name, shown
+from common.data.wording import as_chat, read_exchange, read_system, without_instructions
 
 CHAT_COLUMNS = ("message", "messages", "prompt")
 SYSTEM_COLUMNS = ("system", "system_prompt")
@@ -69,7 +70,7 @@ class Form:
         images, image_of = self.images(row), _image_of(row)
         if not image_of and (index := row.get("index")) is not None:
             self._images_by_index[str(index).strip()] = images
-        text, in_chat = self._question(row)
+        text, in_chat, system_turns = self._question(row)
         for role in self._chosen.keys() - {"question", "answer"}:
             row.require(role, names := self._names[role])
             row.remarks += [f"The column `{n}` is missing" for n in names if not row.has(n)]
@@ -81,7 +82,8 @@ class Form:
         if not (images and "images" in self._chosen):
             images = self.attachments.read(in_chat) or images
         rationale = self.rationale(row, gold_column) or None
-        draft = Draft(text, options, gold, images, rationale, image_of=image_of)
+        system = self._system(row, system_turns)
+        draft = Draft(text, options, gold, images, rationale, image_of=image_of, system=system)
         if medium := self._medium(row, draft):
             raise ValueError(f"it has a video, a sound or another medium ({medium}), {NOT_SHOWN}")
         return draft
@@ -134,26 +136,42 @@ class Form:
         # MMMU writes "?" for an explanation that it withholds.
         return "" if text.strip() == "?" else text.strip()
 
-    def _question(self, row: Row) -> tuple[str, list[object]]:
+    def _question(self, row: Row) -> tuple[str, list[object], Sequence[dict[str, Any]] | None]:
+        """Also the images of its chat, and the system turns, which are None without a chat."""
         # A chat comes first: a `question` beside it lacks the options and the images.
         column = row.require("question", self._names["question"])
         names = (column,) if "question" in self._chosen else (*CHAT_COLUMNS, column)
         chats = ((name, chat) for name in names if (chat := as_chat(row.get(name))) is not None)
         name, chat = next(chats, (column, None))
         if chat is None:
-            unused = (name for name in SYSTEM_COLUMNS if row.get(name))
-            row.remarks += [f"The column `{name}` is not put into the prompt" for name in unused]
-            return row.text(column), []
+            return row.text(column), [], None
         row.take(name)
         has_gold = "answer" in self._chosen or row.find(self._names["answer"])
-        text, images, reply, dropped = read_exchange(chat, wants_reply=not has_gold)
-        dropped += ["system"] * bool(row.get(*SYSTEM_COLUMNS))
+        text, images, reply, dropped, system = read_exchange(chat, wants_reply=not has_gold)
         row.remarks += [f"A turn of the {role[:20]} is dropped from the chat" for role in dropped]
         if reply is not None:
             row.fields = {**row.fields, "answer": reply}
             if len(unwrap(reply).split()) > MAX_GOLD_WORDS:
                 row.remarks.append("The assistant's whole reply, with no <answer>, is the gold")
-        return text, images
+        return text, images, system
+
+    def _system(self, row: Row, turns: Sequence[dict[str, Any]] | None) -> SystemTurn | None:
+        """A chat's own comes before a column's. A column that has another role is none."""
+        used = {plain_name(name) for names in self._chosen.values() for name in names}
+        column = next((name for name in SYSTEM_COLUMNS if name not in used and row.get(name)), "")
+        if not (turns or column):
+            return None
+        lost = "A turn of the system is dropped from the chat"
+        if turns is None:
+            lost = f"The column `{column}` is not put into the prompt"
+        remark = f"{lost} (prompt.row_system=true uses it)"
+        try:
+            text = read_system(turns or ()) or (column and row.text(column))
+            if len(text) > MAX_TEXT_LENGTH:
+                raise too_long(len(text))
+        except ValueError as error:
+            return SystemTurn("", remark, f"its system turn cannot be used: {error}")
+        return SystemTurn(text, remark) if text else None
 
     def _medium(self, row: Row, draft: Draft) -> str | None:
         """What shows that the question is about something that is neither text nor an image."""

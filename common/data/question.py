@@ -29,6 +29,8 @@ class Question:
     """The name of its benchmark."""
     place: str = field(default="", compare=False)
     """The file and the row that it was read from."""
+    system: str | None = None
+    """The row's own system turn. It is read only with `prompt.row_system`."""
 
     def is_right(self, answer: str | None) -> bool:
         return self.gold is not None and is_right(answer, self.options, self.gold)
@@ -57,7 +59,12 @@ def digest_questions(
     def digests(question: Question) -> Sequence[str]:
         return (pictures or {}).get(question.id) or list(map(digest_image, question.images))
 
-    return _digest([(q.id, q.text, q.options, q.gold, q.rationale, digests(q)) for q in questions])
+    def content(q: Question) -> list[object]:
+        # Stored runs have digests in which a question with no system turn has no place for one.
+        system = [q.system] if q.system else []
+        return [q.id, q.text, q.options, q.gold, q.rationale, digests(q), *system]
+
+    return _digest(list(map(content, questions)))
 
 
 def digest_ids(questions: Iterable[Question]) -> str:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
@@ -19,6 +19,16 @@ class LeftOut(ValueError):
 
 
 @dataclass(frozen=True)
+class SystemTurn:
+    """A row's own. Nothing here counts unless `prompt.row_system` asks for it, but the remark."""
+
+    text: str
+    remark: str
+    """For a user who has not asked for it."""
+    fault: str | None = None
+
+
+@dataclass(frozen=True)
 class Draft:
     """A question whose gold answer has not been read yet: that can take the whole file."""
 
@@ -31,6 +41,7 @@ class Draft:
     """What variants of one problem share, so that they are held out together."""
     image_of: str | None = None
     """VLMEvalKit stores a picture once, and other rows give that row's `index`."""
+    system: SystemTurn | None = field(default=None, repr=False)
 
 
 class Row:

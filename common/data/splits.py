@@ -27,12 +27,15 @@ class Part:
     source: Source
     notes: list[str] = field(default_factory=list)
     splits_read: set[str | None] = field(default_factory=set)
+    row_system: bool = False
 
     @classmethod
-    def open(cls, name: str, path: Path | None, config: DatasetConfig) -> "Part":
+    def open(
+        cls, name: str, path: Path | None, config: DatasetConfig, row_system: bool = False
+    ) -> "Part":
         splits = {split: partial(_shapes, config, split) for split in get_args(ShapesSplit)}
         source = Source(name, splits) if name == "shapes" else open_source(name, path, config)
-        return cls(name, config, source)
+        return cls(name, config, source, row_system=row_system)
 
     @property
     def test_split(self) -> str:
@@ -87,8 +90,9 @@ class Part:
     def _own_validation(self, main_split: str | None) -> list[Entry] | None:
         if (second := self.config.validation_path) is not None:
             source = open_source("file", Path(second).expanduser(), self.config)
-            self.notes += find_oddities("file", source, source.where, source.whole or [])
-            return [entry.under("validation/") for entry in source.whole or []]
+            entries = [entry.settle_system(self.row_system) for entry in source.whole or []]
+            self.notes += find_oddities("file", source, source.where, entries)
+            return [entry.under("validation/") for entry in entries]
         wanted = self.config.validation_split
         is_optional = wanted and wanted.casefold() == "validation"
         if wanted is None or (is_optional and not (main_split and self.find(wanted))):
@@ -105,6 +109,7 @@ class Part:
     def read(self, split: str | None, beside_main: bool = False) -> list[Entry]:
         self.splits_read.add(split)
         entries = self.source.whole or [] if split is None else self.source.splits[split]()
+        entries = [entry.settle_system(self.row_system) for entry in entries]
         # The user's own ids stay as they are, as far as they can be unique.
         own = {"shapes": "", "file": f"{split}/" if beside_main else ""}
         prefix = own.get(self.name, f"{self.name}/{split or Path(self.source.where).stem}/")

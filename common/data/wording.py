@@ -1,13 +1,14 @@
 """A question's own words, without the chat, the image marks and the format instruction."""
 
 import re
+from collections.abc import Sequence
 from itertools import count
 from typing import Any, NamedTuple
 
 from common.data.choices import parse_list
 
 _BARE_MARK = "<image>"
-_ROLES = {"human": "user", "gpt": "assistant"}
+_ROLES = {"human": "user", "gpt": "assistant", "developer": "system"}
 # At the end of a line and outside any sentence.
 _LOOSE_MARKS = re.compile(r"(?:^|(?<=[.?!]))(?:\s*+<image ?\d+>){1,32}\s*+$")
 # How the sentences begin that other frameworks append. They would contradict our own prompt.
@@ -28,6 +29,8 @@ class Exchange(NamedTuple):
     images: list[object]
     reply: str | None
     dropped_roles: list[str]
+    system_turns: Sequence[dict[str, Any]] = ()
+    """Those before the question. They are not read yet, since most runs do without them."""
 
 
 def as_chat(cell: object) -> list[Any] | None:
@@ -57,8 +60,18 @@ def read_exchange(messages: list[Any], wants_reply: bool = False) -> Exchange:
     if any(_BARE_MARK in _read_turn(messages[number])[0] for number in asked[1:]):
         raise ValueError("its chat brings images in a later turn, and only the first is asked")
     reply = _read_turn(messages[last])[0] if is_replied else None
-    dropped = [role for n, role in enumerate(roles) if n not in (asked[0], last if reply else -1)]
-    return Exchange(*_read_turn(messages[asked[0]]), reply, dropped)
+    system = [number for number in range(asked[0]) if roles[number] == "system"]
+    used = {*system, asked[0], last if reply else -1}
+    dropped = [role for number, role in enumerate(roles) if number not in used]
+    return Exchange(*_read_turn(messages[asked[0]]), reply, dropped, [messages[n] for n in system])
+
+
+def read_system(turns: Sequence[dict[str, Any]]) -> str:
+    """As it is written, with any instruction on the format."""
+    read = [_read_turn(turn) for turn in turns if turn.get("content", turn.get("value"))]
+    if any(images or _BARE_MARK in text for text, images in read):
+        raise ValueError("it has an image, which only the user's turn can show")
+    return "\n\n".join(text.strip() for text, _ in read).strip()
 
 
 def _read_turn(turn: dict[str, Any]) -> tuple[str, list[object]]:

@@ -9,14 +9,12 @@ from common.config.sections.dataset import DatasetConfig
 from common.data.datasets import load_dataset
 from common.data.question import Question
 from common.errors import UserError
+from common.evaluation.training_run import run_of
 
 
 def find_leaks(questions: Sequence[Question], asked: DatasetConfig, model: str) -> Iterator[str]:
     """For users' files. A benchmark has a test split, and warns a run that trains on it."""
-    folder = Path(model).expanduser().resolve()
-    # A run keeps its models in final/, best/ and checkpoints/STEP/.
-    run = folder.parent.parent if folder.parent.name == "checkpoints" else folder.parent
-    if asked.name != "file" or not (folder.is_dir() and (run / "config.yaml").is_file()):
+    if asked.name != "file" or not (run := run_of(model)):
         return
     try:
         stored = read_config(run / "config.yaml")

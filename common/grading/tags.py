@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+TAGS = ("<think>", "</think>", "<answer>", "</answer>")
 ANSWER_TAG = re.compile(r"<answer>", re.IGNORECASE)
 ANSWER_BLOCK = re.compile(r"<answer>[^<]*(?:</answer>)?", re.IGNORECASE)
 THINK_TAG = re.compile(r"<(/?)think>", re.IGNORECASE)

@@ -12,7 +12,9 @@ from common.data.images import IMAGE_ERRORS, ImageSource, load_image
 from common.data.prefetch import Prefetcher
 from common.data.question import Question, render_question
 from common.errors import UserError
+from common.grading.tags import TAGS
 from common.models.answer_form import form_for
+from common.models.chat import ChatTemplate, opening_of
 from common.models.prompt import Prompt, TokenIds
 
 if TYPE_CHECKING:
@@ -41,10 +43,18 @@ class Codec:
         self.path: ModelPath = "auto"
         """How the model runs. It is "auto" until the probe has decided."""
         self.tokenizer = family.tokenizer
+        added = self.tokenizer.added_tokens_decoder
+        # A tag is text to us, also where the model has a special token for it.
+        self._tag_ids = {number for number, token in added.items() if token.content in TAGS}
         self._control_tokens = [
-            token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special
+            token.content for token in added.values() if token.special and token.content not in TAGS
         ]
         self._images = Prefetcher(self._load_image)
+        for key in "system", "template_options":
+            if fault := self._fault_in(str(getattr(wording, key) or "")):
+                raise UserError(f"prompt.{key} {fault}. Give it plain text.")
+        self.template = ChatTemplate(family, wording)
+        self.template.check()
 
     def reading_ahead(
         self, batches: Iterable[Sequence[Question]]
@@ -58,8 +68,11 @@ class Codec:
             self.family.pixels.prefetch(image for prompt in prompts for image in prompt.images)
 
     def prompt(self, question: Question) -> Prompt:
-        text = render_question(question, self.wording.instruction_for(question.options))
-        self._check_is_plain(text + (question.rationale or "") + (question.gold or ""))
+        text, system = self._turns(question)
+        if fault := self._fault_in(text + (question.rationale or "") + (question.gold or "")):
+            raise UnusableQuestion(f"its text {fault}")
+        if fault := self._fault_in(system or ""):
+            raise UnusableQuestion(f"its system turn {fault}")
         images = []
         for source in question.images if self.family.sees_images else ():
             try:
@@ -68,13 +81,18 @@ class Codec:
                 name = source if isinstance(source, Path) else len(images) + 1
                 reason = f"image {name} cannot be read: {error}"
                 raise UnreadableImage(reason, question.id) from error
-        ids = self._expanded(self.chat(text, len(images)), images)
-        return Prompt(text, ids, tuple(images), form=form_for(self.wording, question.options))
+        chat, form = self.chat(text, len(images), system), form_for(self.wording, question.options)
+        ids = self._expanded(chat, images)
+        return Prompt(text, ids, tuple(images), form=form, system=system, opening=opening_of(chat))
+
+    def opening(self, question: Question) -> str:
+        """That of its prompt, without the cost of reading its images."""
+        text, system = self._turns(question)
+        return opening_of(self.chat(text, len(question.images) * self.family.sees_images, system))
 
     def chat(self, text: str, images: int, system: str | None = None) -> str:
         """The chat up to the model's turn, with a single placeholder for each image."""
-        turns = [{"role": "user", "content": self.family.user_turn(text, images)}]
-        return self.family.render(turns, {})
+        return self.template.render(text, images, system)
 
     def chat_ids(self, text: str, images: int, system: str | None = None) -> TokenIds:
         return self.encode(self.chat(text, images, system))
@@ -89,8 +107,15 @@ class Codec:
 
     def decode(self, ids: Sequence[int]) -> str:
         """Only a closing stop token is left out, so that rewards see any other control token."""
-        shown = ids[:-1] if ids and ids[-1] in self.stop_ids else ids
+        is_closed = ids and ids[-1] in self.stop_ids and ids[-1] not in self._tag_ids
+        shown = ids[:-1] if is_closed else ids
         return str(self.tokenizer.decode(list(shown), clean_up_tokenization_spaces=False))
+
+    def _turns(self, question: Question) -> tuple[str, str | None]:
+        """The user's and the system's."""
+        text = render_question(question, self.wording.instruction_for(question.options))
+        own = question.system if self.wording.row_system else None
+        return text, own or self.wording.system
 
     def _expanded(self, chat: str, images: Sequence[Image]) -> TokenIds:
         if images and self.path == "general":
@@ -107,11 +132,12 @@ class Codec:
     def _load_image(self, source: ImageSource) -> Image:
         return load_image(source, self.family.max_pixels)
 
-    def _check_is_plain(self, text: str) -> None:
+    def _fault_in(self, text: str) -> str | None:
         for token in self._control_tokens:
             if token in text:
-                raise UnusableQuestion(f"its text holds {token}, a control token of this model")
+                return f"holds {token}, a control token of this model"
         try:
             text.encode()
         except UnicodeEncodeError as error:
-            raise UnusableQuestion(f"its text is not valid Unicode: {error}") from None
+            return f"is not valid Unicode: {error}"
+        return None

@@ -15,6 +15,7 @@ class Response:
     text: str
     answer: str | None
     ids: TokenIds = ()
+    """Only the sampled ones, though the text begins with the prompt's opening."""
     logprobs: tuple[float, ...] = ()
     """The sampler's, one for each token, if they were asked for."""
     cut_off: bool = False
@@ -27,6 +28,11 @@ class Group:
     question: Question
     prompt: Prompt
     responses: Sequence[Response]
+
+
+def response_text(sampler: Sampler, prompt: Prompt, ids: Sequence[int]) -> str:
+    """With the `<think>` that the chat template wrote for it, so that it reads as any other."""
+    return prompt.opening + sampler.decode(ids)
 
 
 def roll_out(
@@ -47,7 +53,7 @@ def roll_out(
     ):
         responses = []
         for done in completions:
-            text = sampler.decode(done.ids)
+            text = response_text(sampler, prompt, done.ids)
             answer = prompt.form.read(text, question.options)
             responses.append(Response(text, answer, done.ids, done.logprobs, done.cut_off))
         groups.append(Group(question, prompt, responses))

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ OVERLAPS_SHOWN = 3
 
 
 def run(config: Config) -> None:
-    parts = list(open_parts(config.dataset))
+    parts = list(open_parts(config.dataset, config.prompt.row_system))
     dataset = divide(parts, config.dataset, None if config.train.eval_every else 0)
     evaluation = list(_evaluation_questions(config, parts))
     # These import transformers, which takes seconds that a file that is refused should not cost.
@@ -34,6 +35,7 @@ def run(config: Config) -> None:
         find_objections,
         report_skipped,
         try_questions,
+        warn_of_prompts,
         write_skipped,
     )
     from common.models.loading import load_codec, model_source, quieten_libraries
@@ -58,12 +60,13 @@ def run(config: Config) -> None:
         write_skipped(dataset.skipped, folder.path)
         write_jsonl(folder.path / "overlap.jsonl", overlap)
         folder.write_summary(summary)
-    if example := max(dataset.train, key=lambda question: bool(question.images), default=None):
+    if example := max(dataset.train, key=lambda q: (bool(q.images), bool(q.system)), default=None):
         say(f"The prompt of {example.id}, as the model gets it:\n{_prompt(example, codec)}\n")
     say(_describe(summary, config))
     for pair in overlap[:OVERLAPS_SHOWN]:
         say(f"  {pair['id']} repeats {pair['train_id']}")
     report_skipped(dataset)
+    warn_of_prompts(codec, dataset.questions, config.model.name)
     for note in _image_notes(dataset.questions, evaluation, codec):
         warn(note)
     for objection in find_objections(dataset, config.dataset.max_skipped):
@@ -75,12 +78,12 @@ def _prompt(question: Question, codec: Codec) -> str:
     """Decoded from its ids, with each run of image tokens written once, beside its length."""
     ids = list(codec.prompt(question).ids)
     text: str = codec.tokenizer.decode(ids, clean_up_tokenization_spaces=False)
-    if not codec.family.sees_images:
-        return text
-    token = codec.tokenizer.convert_ids_to_tokens(codec.family.image_token_id)
-    return re.sub(
-        f"(?:{re.escape(token)})+", lambda run: f"[{token} x {run[0].count(token)}]", text
-    )
+    # Only the ids tell which of a processor's tokens stand for an image, and which frame it.
+    repeated = {first for first, second in pairwise(ids) if first == second}
+    for number in (repeated | {codec.family.image_token_id}) & codec.family.vision_token_ids():
+        token = re.escape(codec.tokenizer.convert_ids_to_tokens(number))
+        text = re.sub(f"({token})+", lambda run: f"[{run[1]} x {run[0].count(run[1])}]", text)
+    return text
 
 
 def _image_notes(
@@ -133,6 +136,7 @@ def _lines(dataset: Dataset, lengths: Mapping[str, int]) -> Iterator[dict[str, o
                 "dataset": question.source,
                 "held_out": kind == "held_out",
                 "prompt_tokens": lengths[question.id],
+                **({"system": question.system} if question.system else {}),
             }
 
 

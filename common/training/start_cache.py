@@ -50,7 +50,8 @@ def _key(source: str, codec: Codec, config: WarmStartSettings) -> str:
     digest = hashlib.sha256(repr([settings, digest_files(Path(source))]).encode())
     for question in lessons(config, range(LESSONS_IN_KEY)):
         prompt = codec.prompt(question)
-        digest.update(repr([prompt.ids, demonstration(question, prompt.form.boxed)]).encode())
+        taught = demonstration(question, prompt.form.boxed, prompt.opening)
+        digest.update(repr([prompt.ids, taught]).encode())
         for image in prompt.images:
             digest.update(image.tobytes())
     return digest.hexdigest()[:16]

@@ -13,16 +13,21 @@ from common.training.learner import Learner
 from common.training.schedule import Update
 
 
-def demonstration(question: Question, boxed: bool = False) -> str:
-    """Without a rationale there is only the answer to teach."""
+def demonstration(question: Question, boxed: bool = False, opening: str = "") -> str:
+    """What follows the prompt's opening. Without a rationale there is only the answer to teach."""
+    reasoning = question.rationale or ""
+    if opening:
+        reasoning += "</think>"
+    elif reasoning and not boxed:
+        reasoning = f"<think>{reasoning}</think>"
     if boxed:
-        return f"{question.rationale or ''}\nAnswer: \\boxed{{{question.gold}}}".lstrip()
-    thinking = f"<think>{question.rationale}</think>" if question.rationale else ""
-    return f"{thinking}<answer>{question.gold}</answer>"
+        return f"{reasoning}\nAnswer: \\boxed{{{question.gold}}}".lstrip()
+    return f"{reasoning}<answer>{question.gold}</answer>"
 
 
 def demonstration_ids(codec: Codec, question: Question) -> TokenIds:
-    text = demonstration(question, form_for(codec.wording, question.options).boxed)
+    boxed = form_for(codec.wording, question.options).boxed
+    text = demonstration(question, boxed, codec.opening(question))
     return (*codec.encode(text), codec.tokenizer.eos_token_id)
 
 

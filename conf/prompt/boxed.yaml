@@ -8,3 +8,6 @@ open_instruction: >-
   Solve the problem through step-by-step reasoning and answer directly with a number or an
   expression. Think about the reasoning process first and answer the question following this format:
   Answer: \boxed{$ANSWER}.
+# Listed so that it needs no plus. null leaves it to the chat template.
+template_options:
+  enable_thinking: null

@@ -89,9 +89,10 @@ def test_dropped_system_turns_are_counted_in_each_file_of_a_run(tmp_path):
     train = write(tmp_path / "a.jsonl", [plain, turn, plain | {"system": "Be brief."}])
     second = write(tmp_path / "b.jsonl", [turn])
     notes = load_dataset(settings("file", train, validation_path=str(second))).notes
+    remark = "A turn of the system is dropped from the chat (prompt.row_system=true uses it)"
     assert notes == [
-        f"A turn of the system is dropped from the chat, for 2 of 3 questions in {train}.",
-        f"A turn of the system is dropped from the chat, for 1 of 1 questions in {second}.",
+        f"{remark}, for 2 of 3 questions in {train}.",
+        f"{remark}, for 1 of 1 questions in {second}.",
     ]
 
 

@@ -69,7 +69,8 @@ def test_check_shows_a_prompt_token_for_token_and_names_what_it_lacks(
     rows = [ROW | {"image": None}, ROW | {"messages": chat}]
     check(file := write(tmp_path / "q.jsonl", rows), "train.eval_every=0", "model.max_pixels=50176")
     said = capsys.readouterr().out
-    assert "Warning: A turn of the system is dropped from the chat, for 1 of 2" in said
+    assert "Warning: A turn of the system is dropped from the chat (prompt.row_system=true" in said
+    assert "uses it), for 1 of 2" in said
     shown = re.search(r"(?s)The prompt of 2, as the model gets it:\n(.*)\n\nTo train on", said)[1]
     expanded, runs = re.subn(r"\[(\S+) x (\d+)\]", lambda run: run[1] * int(run[2]), shown)
     assert runs == 1 and "pirate" not in shown
