@@ -187,6 +187,8 @@ def test_the_setting_is_stored_and_an_older_config_means_what_it_meant(tmp_path)
     assert read_config(file) == strict and form_for(read_config(file).prompt, OPTIONS).strict
     older = yaml.safe_load(file.read_text())
     del older["reward"]["strict_answers"]
+    for key in "system", "row_system", "template_options":
+        del older["prompt"][key]
     assert set(older["prompt"]) == {"instruction", "open_instruction"}
     file.write_text(yaml.safe_dump(older))
     assert read_config(file) == compose_config(["prompt=boxed", f"output_dir={strict.output_dir}"])
