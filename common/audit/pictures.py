@@ -66,7 +66,7 @@ def _reload(evaluation: Evaluation) -> Dataset:
     # The first release passed over the validation file unless dataset.split asked for it.
     if not all(name.startswith("validation/") for name in ids):
         settings = replace(settings, validation_path=None)
-    return load_evaluation(settings)
+    return load_evaluation(settings, evaluation.config.prompt.row_system)
 
 
 def _identity(

@@ -102,13 +102,19 @@ class CustomTerm:
         def turn(role: str, text: str) -> object:
             return [{"role": role, "content": text}] if self._messages else text
 
+        def asked() -> object:
+            if not self._messages or group.prompt.system is None:
+                return turn("user", group.prompt.text)
+            turns = {"system": group.prompt.system, "user": group.prompt.text}
+            return [{"role": role, "content": text} for role, text in turns.items()]
+
         responses = group.responses
         rows = [_row(group.question, response) for response in responses]
         available: dict[str, object] = {
             # Copies, so that a function that changes its arguments cannot change the dataset.
             **{key: [copy.deepcopy(row.get(key)) for row in rows] for key in self._columns},
             "images": [[image.copy() for image in group.prompt.images]] * len(responses),
-            "prompts": [turn("user", group.prompt.text) for _ in responses],
+            "prompts": [asked() for _ in responses],
             "completions": [turn("assistant", response.text) for response in responses],
             "completion_ids": [list(response.ids) for response in responses],
             "trainer_state": state,

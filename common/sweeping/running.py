@@ -59,7 +59,8 @@ def _check_finished(configs: Iterable[Config]) -> None:
     for config in configs:
         with open_run_folder(config) as folder:
             if folder.inputs_file.exists():
-                data = repr((config.task.name, config.dataset, config.train.validation_limit))
+                rows = config.dataset, config.train.validation_limit, config.prompt.row_system
+                data = repr((config.task.name, *rows))
                 if data not in questions:
                     questions[data] = load_for_task(config).questions
                 hold_to_questions(folder, config, questions[data])

@@ -1,13 +1,20 @@
 """Whole tasks with a system turn, and with a template that opens or skips the think block."""
 
 import re
+from dataclasses import replace
 from statistics import fmean
+from unittest import mock
 
 import pytest
 
+from common.audit.pictures import load_pictures
+from common.audit.sample import Evaluation
+from common.config.load import read_config
 from common.errors import UserError
+from common.rewards.custom import CustomTerm
+from common.sweeping.running import _check_finished
 from tests.common.data.loading import png, read, write
-from tests.helpers import QUICK, policy_from, read_jsonl, run_here
+from tests.helpers import QUICK, group_of, policy_from, read_jsonl, run_here
 from tests.other_models import save_other
 from tests.templates import with_template
 
@@ -73,6 +80,22 @@ def test_a_changed_system_turn_is_changed_data_only_where_it_is_used(ask):
         ask("true", "task=eval", THINKING, "prompt.row_system=true", system="Be a parrot.")
     with pytest.raises(UserError, match="enable_thinking"):
         ask("false", "task=eval")
+
+
+def test_a_sweep_and_an_audit_read_the_rows_as_each_job_did(ask):
+    runs = [ask(name, "task=eval", f"prompt.row_system={name}") for name in ("false", "true")]
+    configs = [read_config(run / "config.yaml") for run in runs]
+    _check_finished(configs)
+    evaluation = mock.Mock(Evaluation, folder=runs[1], config=configs[1], predictions={})
+    assert not load_pictures(evaluation, []).may_have_changed
+
+
+def test_a_reward_function_that_takes_chats_gets_the_system_turn():
+    group, seen = group_of(["A"]), []
+    group = replace(group, prompt=replace(group.prompt, system="Be brief."))
+    term = CustomTerm("own", lambda prompts: seen.extend(prompts) or [0], [group.question], True)
+    term.judge([group], None)
+    assert [turn["content"] for turn in seen[0]] == ["Be brief.", group.prompt.text]
 
 
 def test_check_shows_the_system_turn_and_the_opening(ask, capsys):
