@@ -57,7 +57,8 @@ def against_trl(samples, tokens, overrides):
     timings = time_jobs(
         {
             "TRL": (TRL, settings),
-            "ours": (OURS, settings),
+            "ours": (OURS, [*settings, "model.path=shared"]),
+            "ours, general path": (OURS, [*settings, "model.path=general"]),
             "TRL with our oneDNN layers": ((*TRL, "--onednn"), settings),
             "ours, nothing recomputed": (OURS, [*settings, "model.gradient_checkpointing=false"]),
         }
