@@ -15,6 +15,7 @@ from common.models.prompt import Decoding
 from common.training.backend import SingleBackend
 from tests.common.sampling import vllm_checks
 from tests.common.training import recording
+from tests.families import save_family
 from tests.helpers import (
     QUICK,
     assert_gradients_match,
@@ -42,7 +43,7 @@ def test_bfloat16_follows_float32_and_small_updates_survive(warm_tiny, tmp_path)
     assert (policy_from(run / "final").head.weight != full.head.weight).float().mean() > 0.5
 
 
-def attend(trunk, branches, dtype):
+def attend(trunk, branches, dtype, window=None, spans=()):
     random = torch.Generator("cuda").manual_seed(0)
     qkv = [
         (torch.randn(2 * (trunk + sum(branches)), heads, 64, device="cuda", generator=random) / 2)
@@ -50,8 +51,8 @@ def attend(trunk, branches, dtype):
         .requires_grad_()
         for heads in (2, 1, 1)
     ]
-    tree = TreeLayout(trunk, branches, torch.device("cuda"))
-    result = PackLayout([tree, tree]).attend(0, *qkv)
+    tree = TreeLayout(trunk, branches, torch.device("cuda"), spans)
+    result = PackLayout([tree, tree]).attend(0, *qkv, window)
     result.square().sum().backward()
     return [tensor.float() for tensor in (result, *(one.grad for one in qkv))]
 
@@ -66,6 +67,27 @@ def test_flash_attention_is_right_and_builds_no_mask_over_the_group():
     attend(1024, [3000] * 16, torch.bfloat16)
     dense_mask_bytes = (1024 + 16 * 3000) ** 2
     assert torch.cuda.max_memory_allocated() < dense_mask_bytes / 4
+
+
+@pytest.mark.parametrize("window", [None, 16, 80, 1024])
+def test_flash_attention_follows_windows_and_spans(window):
+    spans = range(3, 40), range(45, 90)
+    with sdpa_kernel(SDPBackend.MATH):
+        expected = attend(100, [7, 60, 1], torch.float32, window, spans)
+    found = attend(100, [7, 60, 1], torch.bfloat16, window, spans)
+    torch.testing.assert_close(found, expected, atol=0.1, rtol=0.05)
+
+
+@pytest.mark.parametrize("family", ["qwen2_vl", "qwen3_vl", "gemma3", "qwen3_5"])
+def test_both_paths_agree_in_bfloat16(tmp_path, family):
+    """Run it with and without flash-linear-attention, whose kernels Qwen3.5 then uses."""
+    source = save_family(family, tmp_path)
+    shared, general = (
+        learn(policy_from(source, "model.dtype=bfloat16", f"model.path={path}"), [20, 1, 45])
+        for path in ("shared", "general")
+    )
+    ours, theirs = (torch.cat([of[name].flatten() for name in shared]) for of in (shared, general))
+    assert (ours - theirs).norm() < 0.1 * theirs.norm()
 
 
 def learn(policy, lengths):
