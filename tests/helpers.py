@@ -40,7 +40,11 @@ def policy_from(source, *overrides):
 
 def plain_model(source):
     """transformers' own model, with none of our attention, packing or head."""
-    return family_of(str(source)).model_class.from_pretrained(source, dtype=torch.float32).eval()
+    return (
+        family_of(str(source))
+        .model_class.from_pretrained(source, dtype=torch.float32, use_kernels=False)
+        .eval()
+    )
 
 
 def plain_inputs(codec, prompt):

@@ -13,6 +13,7 @@ from common.models.devices import to_device
 from common.models.general import GeneralPolicy
 from common.models.packing import Tree
 from common.models.padding import pad_trees
+from common.models.prompt import Prompt
 
 
 class GeneralDecoder:
@@ -20,11 +21,12 @@ class GeneralDecoder:
     # sliding window or enter a recurrent state.
     prefills_branches = False
 
-    def __init__(self, policy: GeneralPolicy, trees: Sequence[Tree]) -> None:
-        """Reads each prompt once, and then copies its part of the cache for each of its rows."""
-        self._policy, model = policy, policy.model
-        # Other models may keep a state where we cannot reach it, so their rows stay as they begin.
-        self._can_pick = model._supports_default_dynamic_cache() and not model._is_stateful
+    def __init__(self, policy: GeneralPolicy, trees: Sequence[Tree], can_pick: bool) -> None:
+        """With `can_pick`, it reads each prompt once and copies its cache for each of its rows.
+
+        Without, each row reads its own prompt, and stays in the batch when it has ended.
+        """
+        self._policy, self._can_pick, model = policy, can_pick, policy.model
         copies = [1 if self._can_pick else len(tree.branches) for tree in trees]
         first = [Tree(tree.prompt, [()] * n) for tree, n in zip(trees, copies, strict=True)]
         batch = pad_trees(first, policy.codec, "left")
@@ -74,6 +76,26 @@ class GeneralDecoder:
                 self._state[name] = value[index]
         self._ids, self.hidden_RW = self._ids[index], self.hidden_RW[index]
         self._live_R = torch.arange(len(rows), device=index.device)
+
+
+def can_pick_rows(policy: GeneralPolicy) -> bool:
+    """Whether the rows of its cache can be copied and dropped. Some keep a state elsewhere."""
+    if policy.device.type == "meta":
+        return True
+    ids = policy.codec.encode("One, two, three and four. Red, green, blue and yellow.")
+    trees = [Tree(Prompt("", ids[:4], ()), [()]), Tree(Prompt("", ids[-4:], ()), [(), ()])]
+
+    def states(can_pick: bool) -> Tensor:
+        decoder = GeneralDecoder(policy, trees, can_pick)
+        decoder.keep([False, True, True])
+        decoder.feed(to_device(torch.tensor(ids[4:6]), policy.device))
+        return decoder.hidden_RW.float()
+
+    expected, rounding = states(False), torch.finfo(policy.compute_dtype).eps ** 0.5
+    try:
+        return bool((states(True) - expected).norm() <= rounding * expected.norm())
+    except (RuntimeError, IndexError, AttributeError):
+        return False
 
 
 def _as_prepared(

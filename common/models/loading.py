@@ -124,6 +124,8 @@ def _read_model(source: str, codec: Codec, config: ModelConfig) -> Any:
             source,
             config=settings,
             dtype=torch.float32 if stays_here else "auto",
+            # From 5.25 on, transformers would otherwise fetch kernels from the hub and run them.
+            use_kernels=False,
             trust_remote_code=config.trust_remote_code,
         )
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -11,7 +12,7 @@ from torch import Tensor
 from common.errors import UserError
 from common.models.devices import to_device
 from common.models.general import GeneralPolicy
-from common.models.general_decoder import GeneralDecoder
+from common.models.general_decoder import GeneralDecoder, can_pick_rows
 from common.models.packing import Tree
 from common.models.policy import Policy
 from common.models.prompt import Decoding
@@ -98,11 +99,15 @@ class TransformersSampler:
         if batch:
             yield batch
 
+    @cached_property
+    def _can_pick_rows(self) -> bool:
+        return isinstance(self._policy, GeneralPolicy) and can_pick_rows(self._policy)
+
     def _generate(self, batch: Sequence[Request], decoding: Decoding) -> list[_Row]:
         policy = self._policy
         trees = [Tree(one.prompt, [start.prefix for start in one.starts]) for one in batch]
         decoder: Decoder = (
-            GeneralDecoder(policy, trees)
+            GeneralDecoder(policy, trees, self._can_pick_rows)
             if isinstance(policy, GeneralPolicy)
             else SharedDecoder(policy, trees, decoding.max_new_tokens)
         )
