@@ -104,6 +104,27 @@ def glm4v():
     )
 
 
+def llava():
+    """Its tokenizer begins a text with a token that its chat template does not write."""
+    tokenizer, text = tokenizer_with("<image>", "<s>")
+    tokenizer.bos_token = "<s>"
+    tokenizer.add_bos_token = True
+    processor = transformers.LlavaProcessor(
+        transformers.CLIPImageProcessor(size={"shortest_edge": 28}, crop_size=28),
+        tokenizer,
+        patch_size=14,
+        vision_feature_select_strategy="default",
+        num_additional_image_tokens=1,
+        chat_template=template_with("<image>"),
+    )
+    vision = {"model_type": "clip_vision_model", "image_size": 28, "num_hidden_layers": 2}
+    return processor, transformers.LlavaConfig(
+        text_config=text | {"model_type": "llama"},
+        vision_config=VISION | vision,
+        image_token_index=processor.image_token_id,
+    )
+
+
 def language_model(model_type, **settings):
     tokenizer, text = tokenizer_with()
     tokenizer.chat_template = CHAT_TEMPLATE
@@ -112,6 +133,7 @@ def language_model(model_type, **settings):
 
 OTHER_MODELS = {
     "llava_onevision": llava_onevision,
+    "llava": llava,
     "mistral3": mistral3,
     "glm4v": glm4v,
     "qwen3_moe": lambda: language_model(

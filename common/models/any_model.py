@@ -46,17 +46,6 @@ class AnyModel(Family):
     def encode(self, model: Any, images: Sequence[Image.Image]) -> list[Tensor]:
         raise NotImplementedError("Only its own forward pass knows how this model sees images.")
 
-    def render(self, turns: Sequence[Mapping[str, object]], options: Mapping[str, Any]) -> str:
-        """A processor lets its tokenizer begin a chat whose template has not done so."""
-        chat, begin = super().render(turns, options), self._begin
-        return chat if chat.startswith(begin) else begin + chat
-
-    @cached_property
-    def _begin(self) -> str:
-        tokenizer = self.tokenizer
-        is_added = tokenizer.encode("")[:1] == [tokenizer.bos_token_id]
-        return str(tokenizer.bos_token) if is_added and self.processor is not tokenizer else ""
-
     @cached_property
     def _placeholders(self) -> set[int]:
         """Those that the processor lists, and the control tokens that an image brings with it."""

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any, ClassVar
 
 import torch
@@ -100,7 +101,14 @@ class Family(ABC):
         chat: str = self.processor.apply_chat_template(
             turns, add_generation_prompt=True, tokenize=False, **options
         )
-        return chat
+        return chat if chat.startswith(self._first_token) else self._first_token + chat
+
+    @cached_property
+    def _first_token(self) -> str:
+        """A processor lets its tokenizer begin a chat whose template has not done so."""
+        tokenizer = self.tokenizer
+        is_added = tokenizer.encode("")[:1] == [tokenizer.bos_token_id]
+        return str(tokenizer.bos_token) if is_added and self.processor is not tokenizer else ""
 
     def model_inputs(self, chat: str, images: Sequence[Image]) -> Pixels:
         """What the general path gives the model for one prompt."""

@@ -1,6 +1,7 @@
 """Which path a model takes, and the faults that the probe keeps off the shared one."""
 
 import json
+import re
 import shutil
 import sys
 
@@ -11,8 +12,8 @@ from common.errors import UserError
 from common.models.packing import Tree
 from common.models.prompt import Decoding
 from common.training.batching import Example
-from tests.helpers import QUICK, plain_logprobs, plain_model, policy_from, question, run_here
-from tests.other_models import language_model, save_built, save_other
+from tests.helpers import QUICK, ROOT, plain_logprobs, plain_model, policy_from, question, run_here
+from tests.other_models import language_model, llava, save_built, save_other
 
 FAMILY = """
 import torch
@@ -87,12 +88,18 @@ def test_a_planted_fault_costs_speed_and_not_truth(tiny_folder, own, name):
         policy_from(tiny_folder, own + name, "model.path=shared")
 
 
-def test_a_users_family_gives_a_type_the_shared_path(tmp_path, own):
-    save_built(*language_model("olmo2"), tmp_path)
-    assert not policy_from(tmp_path).shares_prompts
-    policy = policy_from(tmp_path, own + "Text")
-    assert policy.shares_prompts
-    assert_is_right(policy, tmp_path)
+def test_the_docs_families_give_their_types_the_shared_path(tmp_path):
+    (example,) = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/models.md").read_text(), re.DOTALL
+    )
+    (tmp_path / "llava_family.py").write_text(example)
+    for built, family in (
+        (llava(), f"{tmp_path}/llava_family.py:Llava"),
+        (language_model("olmo2"), "faithful_rl:TextOnly"),
+    ):
+        save_built(*built, folder := tmp_path / built[1].model_type)
+        assert not policy_from(folder).shares_prompts
+        assert_is_right(policy_from(folder, f"model.family={family}", "model.path=shared"), folder)
 
 
 @pytest.mark.parametrize("name", ["granite", "gemma2", "lfm2"])

@@ -13,6 +13,7 @@ from common.assembly import training as assembly
 from common.config.load import compose_config
 from common.errors import UserError
 from common.models.packing import Tree
+from common.models.probing import IMAGE_SIZES
 from common.models.prompt import Decoding
 from common.models.qwen2_5_vl import Qwen25VL
 from common.tracking.run_folder import open_run_folder
@@ -131,7 +132,7 @@ def test_a_frozen_tower_encodes_each_clean_image_once(train, monkeypatch):
     encoded, encode = [], Qwen25VL.encode
     monkeypatch.setattr(Qwen25VL, "encode", lambda *args: encoded.extend(args[2]) or encode(*args))
     train("model.freeze_vision=true", "algorithm=grpo", "dataset.limit=3", "train.eval_every=1")
-    assert len(encoded) == 3 + 8 + 2 * 3 * 4
+    assert len(encoded) == len(IMAGE_SIZES) + 3 + 8 + 2 * 3 * 4
 
 
 @pytest.mark.parametrize(("coef", "loads"), [(0, 1), (0.1, 2)])
