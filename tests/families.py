@@ -212,7 +212,7 @@ def save_smolvlm(folder):
 
 
 def gemma_tokenizer():
-    return tokenizer_with(
+    tokenizer = tokenizer_with(
         ["<start_of_turn>"],
         bos_token="<bos>",
         eos_token="<end_of_turn>",
@@ -220,6 +220,9 @@ def gemma_tokenizer():
         eoi_token="<end_of_image>",
         image_token="<image_soft_token>",
     )
+    # As in the real one, so the line breaks around an image join those beside them.
+    tokenizer.add_tokens(["\n" * count for count in range(1, 5)])
+    return tokenizer
 
 
 def save_gemma3(folder):

@@ -123,11 +123,7 @@ class Codec:
                 return tuple(self.family.model_inputs(chat, images)["input_ids"][0].tolist())
             except (ValueError, RuntimeError) as error:
                 raise UnusableQuestion(f"the model's processor refuses it: {error}") from error
-        expansions = map(self.family.expand_placeholder, images)
-        ids: list[int] = []
-        for token in self.encode(chat):
-            ids += next(expansions) if token == self.family.image_token_id else [token]
-        return tuple(ids)
+        return tuple(self.family.expand_chat(chat, images))
 
     def _load_image(self, source: ImageSource) -> Image:
         return load_image(source, self.family.max_pixels)

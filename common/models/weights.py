@@ -44,7 +44,13 @@ def as_published(model: Any, weights: Iterable[tuple[str, Tensor]]) -> Iterator[
 
     A layer at a time, since one stored tensor may be made of several of its weights.
     """
-    for _, of_layer in groupby(
-        weights, key=lambda pair: re.findall(r"^.*?\.\d+\.", pair[0]) or pair[0]
-    ):
-        yield from revert_weight_conversion(model, dict(of_layer)).items()
+    for _, of_layer in groupby(weights, key=lambda pair: _layer_of(pair[0])):
+        for name, weight in revert_weight_conversion(model, dict(of_layer)).items():
+            # transformers turns these experts as it loads them, and does not turn them back.
+            is_turned = model.config.model_type == "qwen3_vl_moe" and ".experts." in name
+            yield name, weight.mT if is_turned else weight
+
+
+def _layer_of(name: str) -> str:
+    """A weight that lies in no numbered layer goes by itself."""
+    return numbered[0] if (numbered := re.match(r".*?\.\d+\.", name)) else name

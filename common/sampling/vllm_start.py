@@ -35,7 +35,13 @@ def start_llm(folder: Path, policy: Policy, config: VllmSettings, max_images: in
     if on_gpu:
         # NCCL and cuBLAS allocate as vLLM starts, and cannot take what torch keeps for later.
         torch.cuda.empty_cache()
-    return LLM(str(folder), **engine_options(policy, config, max_images, on_gpu))
+    llm = LLM(str(folder), **engine_options(policy, config, max_images, on_gpu))
+    if max_images and not on_gpu and llm.model_config.is_mm_prefix_lm:
+        raise UserError(
+            f"model.name={config.model.name} attends both ways within an image, which vLLM does "
+            "not do on a CPU. Use engine=transformers."
+        )
+    return llm
 
 
 def set_environment(in_group: bool) -> None:

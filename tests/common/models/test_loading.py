@@ -10,8 +10,10 @@ from common.config.schema import LoraConfig
 from common.errors import UserError
 from common.models.loading import model_source
 from common.models.lora import add_lora
+from common.models.weights import as_published, plain_weights
 from common.parallel.world import ALONE
 from common.training.saving import export_model
+from tests.families import save_family
 from tests.helpers import policy_from
 
 
@@ -57,3 +59,12 @@ def test_an_export_has_the_keys_of_the_original_checkpoint(request, tmp_path, so
     add_lora(policy, LoraConfig(rank=2, alpha=None), seed=0)
     export_model(tmp_path / "model", policy, ALONE, {})
     assert keys(tmp_path / "model") == keys(original)
+
+
+def test_vllm_gets_qwen3_vls_experts_as_its_published_files_have_them(tmp_path):
+    policy = policy_from(save_family("qwen3_vl_moe", tmp_path), "model.path=general")
+    text, weights = policy.model.config.text_config, dict(plain_weights(policy))
+    name = "model.language_model.layers.0.mlp.experts.down_proj"
+    published = dict(as_published(policy.model, weights.items()))[name]
+    assert published.shape == (text.num_experts, text.moe_intermediate_size, text.hidden_size)
+    assert torch.equal(published, weights[name].mT)

@@ -6,7 +6,7 @@ from safetensors.torch import load_file
 from tests.common.sampling import vllm_checks
 from tests.families import save_family
 from tests.helpers import QUICK, read_jsonl, untimed
-from tests.processes import FORK, FORKED_RUN, free_port, run_to_end, torchrun
+from tests.processes import FORK, FORKED_RUN, free_port, run_to_end, started, torchrun
 
 pytestmark = pytest.mark.usefixtures("vllm_installed")
 
@@ -63,3 +63,10 @@ def test_qwen3_vl_trains_beside_vllm_on_two_zero3_workers(tmp_path):
     before, after = (load_file(tmp_path / f / "model.safetensors") for f in ("model", "run/final"))
     mergers = [name for name in before if "deepstack" in name]
     assert mergers and all((after[name] - before[name]).abs().max() > 1e-3 for name in mergers)
+
+
+def test_a_model_whose_images_vllm_would_misread_is_refused(tmp_path):
+    model = f"model.name={save_family('gemma3', tmp_path / 'model')}"
+    with started(tmp_path, *FORKED_RUN, *QUICK, model, "engine=vllm", "output_dir=run") as job:
+        assert job.wait() and "attends both ways within an image" in job.output
+        assert "Traceback" not in job.output
