@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from common.config.schema import Config
+from common.config.schema import Config, ModelPath
 from common.memory.shortage import Kind, OutOfMemory, Phase, memory_for
 
 HEAD_CHUNK = "model.head_chunk_tokens"
@@ -14,17 +14,20 @@ SAMPLING: tuple[Phase, ...] = ("sampling", "computing rewards", "validation")
 
 
 @contextmanager
-def needing_memory(config: Config) -> Iterator[None]:
-    """Adds advice. The innermost config counts, since it has the sizes that were fitted."""
+def needing_memory(config: Config, path: ModelPath | None = None) -> Iterator[None]:
+    """Adds advice. The innermost config counts, since it has the sizes that were fitted.
+
+    `path` is the one that the run has settled on.
+    """
     try:
         with memory_for("loading"):
             yield
     except OutOfMemory as shortage:
-        shortage.advice = shortage.advice or advise(shortage, config)
+        shortage.advice = shortage.advice or advise(shortage, config, path)
         raise
 
 
-def advise(shortage: OutOfMemory, config: Config) -> str:
+def advise(shortage: OutOfMemory, config: Config, path: ModelPath | None = None) -> str:
     if config.task.name not in ("train", "eval", "probe"):
         return "Close other programs, or use a machine with more memory."
     kind, phase = shortage.kind, shortage.phase or "loading"
@@ -42,7 +45,9 @@ def advise(shortage: OutOfMemory, config: Config) -> str:
         *_listed("These save memory too, but need a new run:", anew),
     ]
     if config.task.name == "train":
-        lines.append("The same command with task=plan says what fits.")
+        # A plan would take the family to pass the probe that it has just failed.
+        general = " model.path=general" * (path == "general" and config.model.path == "auto")
+        lines.append(f"The same command with task=plan{general} says what fits.")
     return "\n".join(lines)
 
 

@@ -53,8 +53,8 @@ def conduct(
         _announce(config, questions, done, codec, world)
         if done < len(questions):
             say(settle_path(source, codec, config.model, world))
-            config = fit_to_gpu(config, source, questions, world)
-            with needing_memory(config):
+            config = fit_to_gpu(config, source, questions, world, codec.path)
+            with needing_memory(config, codec.path):
                 engine = start_engine(config, source, codec, questions, world)
                 _ask(study, questions, done, _batch_size(config), codec, engine, log, world)
     world.on_main(lambda: _conclude(study, config, len(dataset.skipped), folder))

@@ -44,8 +44,8 @@ def train(
     checkpoints = Checkpoints(folder.checkpoints, keep, world, adapter_only=uses_lora)
     checkpoint = checkpoints.newest_whole()
     dataset, codec, start = prepare(config, dataset, folder, world, reward)
-    config = fit_to_gpu(config, start, dataset.train + dataset.validation, world)
-    with needing_memory(config):
+    config = fit_to_gpu(config, start, dataset.train + dataset.validation, world, codec.path)
+    with needing_memory(config, codec.path):
         progress = Progress(digest_ids(dataset.questions))
         if checkpoint and checkpoint.progress.questions != progress.questions:
             raise UserError(

@@ -1,8 +1,14 @@
-"""The sizes of the paper's models, so that they can be planned and timed with no download."""
+"""The sizes of the large models of conf/model/, so that they can be planned and timed with no download."""
 
 from typing import Any
 
-from transformers import InternVLConfig, Qwen2_5_VLConfig
+from transformers import (
+    Gemma3Config,
+    InternVLConfig,
+    Qwen2_5_VLConfig,
+    Qwen3_5Config,
+    Qwen3VLConfig,
+)
 
 _QWEN_3B = {
     "hidden_size": 2048,
@@ -20,6 +26,8 @@ _QWEN_7B = {
     "num_key_value_heads": 4,
     "vocab_size": 152064,
 }
+# The tower of Qwen3-VL and Qwen3.5 up to 4B. That of Qwen3-VL-8B is transformers' default.
+_QWEN3_SMALL_TOWER = {"depth": 24, "hidden_size": 1024, "intermediate_size": 4096}
 
 
 def published_config(name: str) -> Any | None:
@@ -31,6 +39,16 @@ def published_config(name: str) -> Any | None:
             return _qwen2_5_vl(_QWEN_7B, tied=False)
         case "OpenGVLab/InternVL3-8B-hf":
             return _internvl3(_QWEN_7B | {"vocab_size": 151674})
+        case "Qwen/Qwen3-VL-2B-Instruct":
+            return _qwen3_vl(width=2048, inner=6144, layers=28, heads=16, is_small=True)
+        case "Qwen/Qwen3-VL-4B-Instruct":
+            return _qwen3_vl(width=2560, inner=9728, layers=36, heads=32, is_small=True)
+        case "Qwen/Qwen3-VL-8B-Instruct":
+            return _qwen3_vl(width=4096, inner=12288, layers=36, heads=32, is_small=False)
+        case "Qwen/Qwen3.5-4B":
+            return _qwen3_5_4b()
+        case "google/gemma-3-4b-it":
+            return _gemma3_4b()
     return None
 
 
@@ -61,4 +79,57 @@ def _internvl3(text: dict[str, int]) -> Any:
             "attention_bias": True,
         },
         tie_word_embeddings=False,
+    )
+
+
+def _qwen3_vl(width: int, inner: int, layers: int, heads: int, is_small: bool) -> Any:
+    rope = {"rope_type": "default", "rope_theta": 5e6, "mrope_section": [24, 20, 20]}
+    tower = {**_QWEN3_SMALL_TOWER, "deepstack_visual_indexes": [5, 11, 17]} if is_small else {}
+    return Qwen3VLConfig(
+        text_config={
+            "hidden_size": width,
+            "intermediate_size": inner,
+            "num_hidden_layers": layers,
+            "num_attention_heads": heads,
+            "num_key_value_heads": 8,
+            "max_position_embeddings": 262144,
+            "rope_parameters": rope | {"mrope_interleaved": True},
+        },
+        vision_config={**tower, "out_hidden_size": width},
+        tie_word_embeddings=is_small,
+    )
+
+
+def _qwen3_5_4b() -> Any:
+    """Its heads and its pattern of layers are transformers' defaults."""
+    rope = {"rope_type": "default", "rope_theta": 1e7, "mrope_section": [11, 11, 10]}
+    return Qwen3_5Config(
+        text_config={
+            "hidden_size": 2560,
+            "intermediate_size": 9216,
+            "max_position_embeddings": 262144,
+            "rope_parameters": rope | {"mrope_interleaved": True, "partial_rotary_factor": 0.25},
+        },
+        vision_config={**_QWEN3_SMALL_TOWER, "out_hidden_size": 2560},
+        tie_word_embeddings=True,
+    )
+
+
+def _gemma3_4b() -> Any:
+    return Gemma3Config(
+        text_config={
+            "hidden_size": 2560,
+            "intermediate_size": 10240,
+            "num_hidden_layers": 34,
+            "sliding_window": 1024,
+        },
+        vision_config={
+            "hidden_size": 1152,
+            "intermediate_size": 4304,
+            "num_hidden_layers": 27,
+            "num_attention_heads": 16,
+            "image_size": 896,
+            "patch_size": 14,
+            "vision_use_head": False,
+        },
     )

@@ -28,6 +28,10 @@ def cost_of(
     computing = 0.0
     if name in ("mm", "addmm", "bmm"):
         computing = 2 * outputs[0].numel() * inputs[-1].size(-2) / MATRIX_FLOPS[inputs[0].dtype]
+    elif name == "_grouped_mm":
+        # Each token meets one expert, whichever side the tokens are on.
+        left, right = args[:2]
+        computing = 2 * left.shape[-2:].numel() * right.size(-1) / MATRIX_FLOPS[left.dtype]
     elif name in ("convolution", "convolution_backward"):
         result, weight = (outputs[0], args[1]) if name == "convolution" else (args[0], args[2])
         computing = 2 * result.numel() * weight.shape[1:].numel() / MATRIX_FLOPS[weight.dtype]

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from functools import reduce
 
-from common.config.schema import Config
+from common.config.keys import with_values
+from common.config.schema import Config, ModelPath
 from common.console import say, warn
 from common.data.question import Question
 from common.models.stand_in import read_architecture
@@ -12,15 +13,23 @@ from common.planning.card import Card, card_found
 from common.planning.planner import Planner
 
 
-def fit_to_gpu(config: Config, source: str, questions: Iterable[Question], world: World) -> Config:
-    """On a CPU, the config as it is."""
+def fit_to_gpu(
+    config: Config,
+    source: str,
+    questions: Iterable[Question],
+    world: World,
+    path: ModelPath | None = None,
+) -> Config:
+    """On a CPU, the config as it is. `path` is the one that the probe has settled on."""
     card = card_found()
     if card is None:
         return config
     # Workers deal out an update alike only if they have the same sizes.
     smallest = Card(min(world.gather(card.gb)))
     images = max((len(question.images) for question in questions), default=0)
-    return world.on_main(lambda: _fit(config, source, smallest, images, world.size))
+    counted = with_values(config, {"model.name": source, "model.path": path or config.model.path})
+    fitted = world.on_main(lambda: _fit(counted, smallest, images, world.size))
+    return with_values(fitted, {"model.name": config.model.name, "model.path": config.model.path})
 
 
 def sizes_in_use(config: Config) -> dict[str, object]:
@@ -29,8 +38,8 @@ def sizes_in_use(config: Config) -> dict[str, object]:
     return {key: reduce(getattr, key.split("."), config) for key in keys}
 
 
-def _fit(config: Config, source: str, card: Card, images: int, workers: int) -> Config:
-    architecture = read_architecture(source)
+def _fit(config: Config, card: Card, images: int, workers: int) -> Config:
+    architecture = read_architecture(config.model.name, config.model)
     try:
         planner = Planner(architecture, card, images)
         fitted = planner.fitted(config, workers)
@@ -41,6 +50,7 @@ def _fit(config: Config, source: str, card: Card, images: int, workers: int) -> 
     sizes = " ".join(f"{key}={value}" for key, value in sizes_in_use(fitted).items())
     say(f"Sizes for a GPU of {card.gb:.0f} GB: {sizes}")
     if not fits:
-        advice = " The same command with task=plan names settings that fit." * config.task.trains
+        command = "task=plan" + " model.path=general" * (config.model.path == "general")
+        advice = f" The same command with {command} names settings that fit." * config.task.trains
         warn(f"The longest prompts and responses will not fit this GPU.{advice}")
     return fitted

@@ -9,7 +9,7 @@ from common.planning.costs import PEAK_FLOPS
 from common.planning.holdings import BYTES, FLOAT32, holdings
 from common.planning.planner import MOST_HEAD_TOKENS
 from common.planning.rehearsal import Rehearsal, Weights
-from common.planning.workload import batch_shapes, update_examples
+from common.planning.workload import batch_shapes, fullest_batches, update_examples
 from common.training.batching import count_tokens
 
 # Not measured with CUDA. Python and the libraries take 0.8 GB on a CPU.
@@ -31,8 +31,8 @@ class Work:
 
 
 def count_work(config: Config, rehearsal: Rehearsal, workers: int) -> Work:
-    examples, weights = update_examples(config, workers), rehearsal.weights
-    shapes = batch_shapes(examples, config.train.micro_batch_tokens)
+    examples, weights = update_examples(config, workers, rehearsal.shared), rehearsal.weights
+    shapes = batch_shapes(examples, config.train.micro_batch_tokens, rehearsal.shared)
     chunk = config.model.head_chunk_tokens or MOST_HEAD_TOKENS
     readings = [rehearsal.train(shape, chunk, len(shapes) == 1) for shape in shapes]
     tokens, answered = count_tokens(examples), sum(len(example.ids) for example in examples)
@@ -47,11 +47,13 @@ def count_work(config: Config, rehearsal: Rehearsal, workers: int) -> Work:
 def host_bytes(config: Config, rehearsal: Rehearsal, workers: int) -> float:
     """Of the first machine, while it saves. The dataset's rows come on top."""
     weights, images = rehearsal.weights, rehearsal.prompt.images
-    processed = (rehearsal.policy.codec.family.pixels(image) for image in images)
-    tensors = sum(pixels["pixel_values"].nbytes for pixels in processed)
     decoded = PILLOW_BYTES_A_PIXEL * sum(math.prod(image.size) for image in images)
     # Every worker has this step's images and the next one's, and processes its own share.
-    of_images = config.rollout.questions * (2 * decoded + tensors * min(1, 2 / workers))
+    processed = config.rollout.questions * min(1, 2 / workers)
+    if not rehearsal.shared:
+        # Each row of a micro-batch has its own, and they are copied once more to be pinned.
+        processed = 2 * max(sum(map(len, one)) for one in fullest_batches(config, workers, False))
+    of_images = 2 * decoded * config.rollout.questions + rehearsal.pixel_bytes * processed
     offloaded = holdings(config, weights, workers).on_host
     # An optimizer that is on the GPU passes through the host as it is saved.
     optimizer = offloaded or 2 * FLOAT32 * weights.trained / workers

@@ -11,7 +11,7 @@ from common.config.schema import Config
 from common.models.features import CACHE_BYTES
 from common.planning.card import GB, Card, Memory
 from common.planning.holdings import BYTES, FLOAT32, export_bytes, holdings
-from common.planning.rehearsal import Rehearsal
+from common.planning.rehearsal import Rehearsal, Sampling
 from common.planning.workload import (
     batch_shapes,
     fullest_batches,
@@ -59,13 +59,14 @@ class Planner:
 
     def phases(self, config: Config, workers: int) -> Phases:
         share = config.engine.gpu_share * self.card.total_bytes
-        starves = config.engine.name == "vllm" and share < self._vllm_bytes(config, 0)
+        starves = config.engine.name == "vllm" and share < self._vllm_bytes(config)
         return Phases(self._sampling(config, workers), self._update(config, workers), starves)
 
     def fitted(self, config: Config, workers: int) -> Config:
         """With the largest sizes that fit in place of those that nobody set, or the smallest."""
+        shared = self.rehearsal(config).shared
         if config.task.trains:
-            needed = count_tokens(update_examples(config, workers))
+            needed = count_tokens(update_examples(config, workers, shared), shared)
             choices = [
                 {
                     "train.micro_batch_tokens": tokens,
@@ -74,15 +75,16 @@ class Planner:
                 for tokens in _up_to(needed, MICRO_BATCH_TOKENS)
             ]
             config = self._first_that_fits(config, choices, lambda c: self._update(c, workers))
-        needed = max((sampled_tokens(config, one) for one in samplings(config, workers)), default=0)
+        asked = samplings(config, workers)
         if config.engine.name == "vllm":
             alone = with_values(config, {"engine.gpu_share": 0})
             free = self.card.room(self._sampling(alone, workers))
-            wanted = self._vllm_bytes(config, needed) / self.card.total_bytes
+            wanted = self._vllm_bytes(config, asked) / self.card.total_bytes
             share = min(max(config.engine.gpu_share, wanted), free / self.card.total_bytes)
-            least = math.ceil(100 * self._vllm_bytes(config, 0) / self.card.total_bytes)
+            least = math.ceil(100 * self._vllm_bytes(config) / self.card.total_bytes)
             percent = min(100, max(least, math.floor(100 * share)))
             return _unless_set(config, {"engine.gpu_share": percent / 100})
+        needed = max((sampled_tokens(config, one, shared) for one in asked), default=0)
         choices = [{"engine.batch_tokens": tokens} for tokens in _up_to(needed, SAMPLER_TOKENS)]
         return self._first_that_fits(config, choices, lambda c: self._sampling(c, workers))
 
@@ -111,13 +113,14 @@ class Planner:
             return Memory(held, 0)
         rehearsal, budget = self.rehearsal(config), config.train.micro_batch_tokens
         extra = holdings(config, rehearsal.weights, workers)
-        is_only = len(batch_shapes(update_examples(config, workers), budget)) == 1
+        shared = rehearsal.shared
+        is_only = len(batch_shapes(update_examples(config, workers, shared), budget, shared)) == 1
         # The gradients of a lone micro-batch grow only as its activations shrink.
         is_first = is_only and config.parallel.name == "single"
         chunk = config.model.head_chunk_tokens or MOST_HEAD_TOKENS
         passing = max(
             rehearsal.train(shape, chunk, is_first).peak_bytes
-            for shape in fullest_batches(config, workers)
+            for shape in fullest_batches(config, workers, shared)
         )
         passing -= is_first * FLOAT32 * rehearsal.weights.trained
         return Memory(held + extra.gradients, max(0, passing) + extra.exchange)
@@ -133,10 +136,14 @@ class Planner:
         peaks = (rehearsal.sample(one, tokens).peak_bytes for one in samplings(config, workers))
         return Memory(held, max([export, *peaks]))
 
-    def _vllm_bytes(self, config: Config, cached_tokens: int) -> float:
-        rehearsal, rollout = self.rehearsal(config), config.rollout
-        least = VLLM_LEAST_SEQUENCES * (rollout.max_prompt_tokens + rollout.max_new_tokens)
-        cache = max(least, cached_tokens) * rehearsal.policy.cache_bytes_per_token()
+    def _vllm_bytes(self, config: Config, asked: Sequence[Sampling] = ()) -> float:
+        """vLLM stores a prompt once on either path."""
+        rehearsal = self.rehearsal(config)
+        each = rehearsal.cache_bytes
+        cache = max(
+            each.token * sampled_tokens(config, one) + each.sequence * one.prompts * one.rows
+            for one in (Sampling(VLLM_LEAST_SEQUENCES, 1), *asked)
+        )
         return BYTES[config.model.dtype] * rehearsal.weights.total + cache + VLLM_WORKING_BYTES
 
 

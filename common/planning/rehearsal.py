@@ -1,49 +1,32 @@
 """Runs the trainer's and the sampler's own code on a model that has sizes and no weights."""
 
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property, partial
 from typing import Any
 
+import numpy as np
 import torch
-from PIL import Image
 
 from common.config.schema import Config
-from common.models.family import Family
+from common.models.general import GeneralPolicy
+from common.models.general_decoder import GeneralDecoder
 from common.models.loading import empty_policy
 from common.models.lora import add_lora
 from common.models.packing import Tree
-from common.models.precision import trained_weights
-from common.models.prompt import Decoding, Prompt
-from common.models.stand_in import stand_in_codec
+from common.models.prompt import Decoding
+from common.models.stand_in import stand_in
+from common.planning.caches import CacheBytes, cache_bytes
+from common.planning.longest import lengthened, longest_prompt
 from common.planning.meter import META, Reading, metered
+from common.planning.weights import Weights as Weights
+from common.planning.weights import count_weights
+from common.sampling.draw import draw_tokens
 from common.sampling.sampler import Request, Start
 from common.sampling.transformers_engine import TransformersSampler
 from common.training.backend import SingleBackend
 
-# The least that a chat template and a question add to a prompt's images.
-LEAST_TEXT_TOKENS = 8
-
 BatchShape = tuple[tuple[int, ...], ...]
 """For each prompt of a micro-batch, the lengths of its responses."""
-
-
-@dataclass(frozen=True)
-class Weights:
-    """Numbers of elements."""
-
-    trained: int
-    frozen: int
-    largest: int
-    language: int
-    """Of the language model's layers, without any adapter."""
-    largest_in_layers: int
-    head: int
-
-    @property
-    def total(self) -> int:
-        return self.trained + self.frozen
 
 
 @dataclass(frozen=True)
@@ -60,23 +43,19 @@ class Rehearsal:
     """Every prompt is as long as `rollout.max_prompt_tokens`, and its images are the largest."""
 
     def __init__(self, architecture: Any, config: Config, images: int) -> None:
-        codec = stand_in_codec(architecture, config.model)
+        architecture, codec = stand_in(architecture, config.model)
         self.policy = policy = empty_policy(architecture, codec, config.model, META)
-        layers = policy.model.get_decoder().layers
-        in_layers = [weight.numel() for weight in layers.parameters()]
+        self.shared = policy.shares_prompts
+        self._model_config = config.model
+        self._metered = partial(metered, keeps_values=not self.shared)
         if config.model.lora.rank:
             with META:
                 add_lora(policy, config.model.lora, config.seed)
-        if config.parallel.name == "zero3":
+        if config.parallel.name == "zero3" or not self.shared:
             policy.frozen_features = None
-        sizes = [weight.numel() for weight in policy.parameters()]
-        trained = sum(weight.numel() for weight in trained_weights(policy))
-        head = policy.head.weight.numel()
-        self.weights = Weights(
-            trained, sum(sizes) - trained, max(sizes), sum(in_layers), max(in_layers), head
-        )
-        self.prompt = _longest_prompt(codec.family, config.rollout.max_prompt_tokens, images)
-        codec.family.pixels.prefetch(self.prompt.images)
+        self.weights = count_weights(policy)
+        self.prompt = longest_prompt(codec, config.rollout.max_prompt_tokens, images)
+        codec.prefetch([self.prompt])
         rollout = config.rollout
         self._decoding = Decoding(
             rollout.max_new_tokens, rollout.min_new_tokens, rollout.temperature
@@ -85,18 +64,36 @@ class Rehearsal:
         self.train = cache(self._train)
         self.sample = cache(self._sample)
 
+    @cached_property
+    def cache_bytes(self) -> CacheBytes:
+        return cache_bytes(self.policy, self._model_config)
+
+    @cached_property
+    def pixel_bytes(self) -> int:
+        """Of one prompt, on the host."""
+        codec, images = self.policy.codec, self.prompt.images
+        if self.shared or not images:
+            return sum(codec.family.pixels(image)["pixel_values"].nbytes for image in images)
+        return sum(4 * values.numel() for values in codec.model_inputs(self.prompt).values())
+
     def _train(self, shape: BatchShape, chunk_tokens: int, is_first: bool) -> Reading:
         """A forward and a backward pass. All but an update's first find gradients to add to."""
         self.policy.head.chunk_tokens = chunk_tokens
         for master in self._masters:
             master.grad = None if is_first else torch.empty_like(master)
-        trees = [Tree(replace(self.prompt), [(0,) * n for n in lengths]) for lengths in shape]
-        with metered() as reading:
+        branches = [[(0,) * length for length in lengths] for lengths in shape]
+        if not self.shared and sum(map(len, shape)) > 1:
+            # Real rows differ in length, and it takes only one short row to need a mask.
+            branches[-1][-1] = branches[-1][-1][1:] or (0, 0)
+        trees = [Tree(replace(self.prompt), own) for own in branches]
+        with self._metered() as reading:
             self.policy(trees, self._decoding).sum().backward()
         return reading
 
     def _sample(self, asked: Sampling, batch_tokens: int) -> Reading:
         """The fullest batch, for two tokens: its cache has all its room from the first."""
+        if isinstance(self.policy, GeneralPolicy):
+            return self._sample_rows(self.policy, asked, batch_tokens)
         cost = len(self.prompt.ids) + asked.rows * self._decoding.max_new_tokens
         starts = [Start(0, (0,) * asked.prefix_tokens)] * asked.rows
         prompts = min(asked.prompts, max(1, batch_tokens // cost))
@@ -106,25 +103,34 @@ class Rehearsal:
             TransformersSampler(self.policy, batch_tokens).sample(requests, decoding)
         return reading
 
+    @torch.no_grad()
+    def _sample_rows(self, policy: GeneralPolicy, asked: Sampling, batch_tokens: int) -> Reading:
+        """transformers' cache grows, so the peak is in the prefill or at the last token."""
+        longest = len(self.prompt.ids) + self._decoding.max_new_tokens
+        room = max(1, batch_tokens // longest)
+        rows = min(asked.rows, room)
+        prompts = min(asked.prompts, room // rows)
+        with self._metered() as prefill, policy.autocast(keep_casts=True):
+            GeneralDecoder(policy, self._trees(len(self.prompt.ids), [rows] * prompts))
+        with self._metered() as last, policy.autocast(keep_casts=True):
+            # Two prompts are enough for a mask, and the cache is the same as with many.
+            parts = [part for part in (prompts * rows - 1, 1) if part]
+            decoder = GeneralDecoder(policy, self._trees(longest - 2, parts))
+            # No run reads the responses as a part of the prompts.
+            last.peak_bytes = 0
+            for _ in range(2):
+                logprobs_RV = policy.head.distribution(
+                    decoder.hidden_RW, decoder.offset_R, self._decoding
+                )
+                ids_R = draw_tokens(logprobs_RV, [np.random.default_rng(0)] * prompts * rows)
+                del logprobs_RV
+                decoder.feed(ids_R)
+        return max(prefill, last, key=lambda reading: reading.peak_bytes)
 
-def _longest_prompt(family: Family, tokens: int, images: int) -> Prompt:
-    pictures = _largest_images(family, tokens - LEAST_TEXT_TOKENS - images, images)
-    # With a token between them, or two images would be taken for one.
-    ids = [token for picture in pictures for token in (*family.expand_placeholder(picture), 0)]
-    # As if perturbed, so that no pass finds the features of an earlier one.
-    padded = (0, *ids, *[0] * (tokens - len(ids) - 1))
-    return Prompt("", padded, tuple(pictures), perturbed=True)
-
-
-def _largest_images(family: Family, room: int, images: int) -> Sequence[Image.Image]:
-    """Some families give a wide image more tokens than a square one, and some give all as many."""
-    for count in range(images if family.sees_images else 0, 0, -1):
-        area = float(family.max_pixels)
-        while area >= 1:
-            sides = ((math.sqrt(area * ratio), math.sqrt(area / ratio)) for ratio in (1, 2, 3, 4))
-            shapes = (Image.new("RGB", (int(wide), max(1, int(high)))) for wide, high in sides)
-            sized = [(len(family.expand_placeholder(image)), image) for image in shapes]
-            if fitting := [pair for pair in sized if count * pair[0] <= room]:
-                return [max(fitting, key=lambda pair: pair[0])[1]] * count
-            area *= 0.9
-    return []
+    def _trees(self, tokens: int, rows: list[int]) -> list[Tree]:
+        """The last prompt of several is a token shorter, so that it is padded."""
+        full, short = (
+            lengthened(self.policy.codec, self.prompt.images, n) for n in (tokens, tokens - 1)
+        )
+        prompts = [full] * max(1, len(rows) - 1) + [short]
+        return [Tree(prompt, [()] * count) for prompt, count in zip(prompts, rows, strict=False)]

@@ -8,6 +8,8 @@ import torch
 
 from common.config.keys import with_values
 from common.config.schema import Config
+from common.errors import UserError
+from common.importing import describe_error
 from common.models.stand_in import read_architecture
 from common.planning.advice import ways_to_fit
 from common.planning.card import DEFAULT_GB, GB, Card, card_found
@@ -19,16 +21,31 @@ USUAL_GPUS = 8
 
 
 def plan_run(config: Config) -> dict[str, Any]:
+    architecture = read_architecture(config.model.name, config.model)
+    try:
+        return _count(architecture, config)
+    except UserError:
+        raise
+    except Exception as error:  # Any model's code may do what tensors without values cannot.
+        raise UserError(
+            f"model.name={config.model.name} cannot be counted without its weights: "
+            f"{describe_error(error).rstrip('.')}. It may still be trained, with sizes that you "
+            "set yourself, such as train.micro_batch_tokens and engine.batch_tokens."
+        ) from error
+
+
+def _count(architecture: Any, config: Config) -> dict[str, Any]:
     task, parallel = config.task, config.parallel
     card = Card(task.gpu_gb) if task.gpu_gb else card_found() or Card(DEFAULT_GB)
     here = parallel.workers or torch.cuda.device_count() or USUAL_GPUS
     config = with_values(config, {"parallel.workers": 1 if parallel.name == "single" else here})
     workers = (config.parallel.workers or 1) * task.nodes
-    planner = Planner(read_architecture(config.model.name), card, task.images)
+    planner = Planner(architecture, card, task.images)
     fitted = planner.fitted(config, workers)
     phases, rehearsal = planner.phases(fitted, workers), planner.rehearsal(fitted)
     sampling, update, weights = phases.sampling.total, phases.update.total, rehearsal.weights
     return {
+        "path": rehearsal.policy.codec.path,
         "card_gb": card.gb,
         "gpus": workers,
         "parameters": weights.total,
@@ -61,6 +78,7 @@ def describe_plan(plan: Mapping[str, Any], config: Config) -> str:
         f"{config.parallel.name} and engine={config.engine.name}, at the limits: prompts of "
         f"{rollout.max_prompt_tokens:,} tokens (images: {plan['images']}), and responses of "
         f"{rollout.max_new_tokens:,}.",
+        _path_counted(plan["path"], config),
         "",
         f"  Each GPU, sampling  {gpu['sampling']:7.1f} GB",
         f"  Each GPU, updating  {gpu['update']:7.1f} GB",
@@ -75,6 +93,14 @@ def describe_plan(plan: Mapping[str, Any], config: Config) -> str:
         "",
     ]
     return "\n".join([*lines, *_verdict(plan)])
+
+
+def _path_counted(path: str, config: Config) -> str:
+    if config.model.path != "auto":
+        return f"It takes the {path} path, as model.path says."
+    if path == "general":
+        return "It takes the general path, since its type has no shared one."
+    return "It takes the shared path, unless that fails the probe as the model loads."
 
 
 def _verdict(plan: Mapping[str, Any]) -> list[str]:

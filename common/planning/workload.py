@@ -15,29 +15,33 @@ from common.training.validation import QUESTIONS_AT_A_TIME
 MOST_AT_A_TIME = 256
 
 
-def update_examples(config: Config, workers: int) -> list[Example]:
+def update_examples(config: Config, workers: int, shared: bool = True) -> list[Example]:
     """The first worker's share of an update whose responses all have the greatest length."""
     examples = _examples(config, _questions_per_update(config), config.rollout.max_new_tokens)
-    return max(deal(examples, workers), key=len)
+    return max(deal(examples, workers, shared), key=len)
 
 
-def batch_shapes(examples: Sequence[Example], budget: int) -> list[BatchShape]:
+def batch_shapes(examples: Sequence[Example], budget: int, shared: bool = True) -> list[BatchShape]:
     return [
         tuple(tuple(map(len, tree.branches)) for tree in as_trees(batch))
-        for batch in micro_batches(examples, budget)
+        for batch in micro_batches(examples, budget, shared)
     ]
 
 
-def fullest_batches(config: Config, workers: int) -> set[BatchShape]:
+def fullest_batches(config: Config, workers: int, shared: bool = True) -> set[BatchShape]:
     """Shorter responses can take more memory: they fill a micro-batch better, with more images."""
     rollout, budget, samples = config.rollout, config.train.micro_batch_tokens, _samples(config)
     prompt, shortest = rollout.max_prompt_tokens, max(1, rollout.min_new_tokens)
     in_update = _questions_per_update(config)
     # Dealing by tokens may give a worker a part of one more group.
     own = min(in_update, math.ceil(in_update / workers) + (shortest < rollout.max_new_tokens))
+    shapes = {batch_shapes(update_examples(config, workers, shared), budget, shared)[0]}
+    if not shared:
+        rows = min(own * samples, max(1, budget // (prompt + shortest)))
+        length = min(rollout.max_new_tokens, max(shortest, budget // rows - prompt))
+        return shapes | {batch_shapes(_examples(config, own, length)[:rows], budget, shared)[0]}
     most = min(own, max(1, budget // (prompt + samples * shortest)))
     fewest = min(most, math.ceil(budget / (prompt + samples * rollout.max_new_tokens)))
-    shapes = {batch_shapes(update_examples(config, workers), budget)[0]}
     for questions in fewest, most:
         length = (budget // questions - prompt) // samples
         if shortest <= length < rollout.max_new_tokens:
@@ -68,9 +72,9 @@ def samplings(config: Config, workers: int) -> list[Sampling]:
     return asked
 
 
-def sampled_tokens(config: Config, asked: Sampling) -> int:
-    rollout = config.rollout
-    return asked.prompts * (rollout.max_prompt_tokens + asked.rows * rollout.max_new_tokens)
+def sampled_tokens(config: Config, asked: Sampling, shared: bool = True) -> int:
+    prompt, response = config.rollout.max_prompt_tokens, config.rollout.max_new_tokens
+    return asked.prompts * (prompt * (1 if shared else asked.rows) + asked.rows * response)
 
 
 def _samples(config: Config) -> int:
