@@ -1,4 +1,4 @@
-"""The sizes of the large models of conf/model/, so that they can be planned and timed with no download."""
+"""The sizes of the large models in conf/model/, to plan and time them with no download."""
 
 from typing import Any
 

@@ -121,16 +121,14 @@ class _Meter(TorchDispatchMode):
         return func(*tree_map_only(Tensor, read, args), **kwargs)
 
     def _sized_by_values(self, func: Any, args: Any, kwargs: Any) -> Any:
-        name, (first, *others) = func.overloadpacket.__name__, args
-        if name not in PICKING:
+        if func.overloadpacket.__name__ not in PICKING:
             results = func(*tree_map_only(Tensor, self._known, args), **kwargs)
             return tree_map_only(Tensor, lambda result: _blank(_sizes(result)), results)
-        if name == "masked_select":
-            first, mask = torch.broadcast_tensors(first, *others)
-            others = [[mask]]
-        return torch.ops.aten.index(
-            first, [one for index in others[0] for one in self._numbers(index)]
-        )
+        source, indices = args
+        if isinstance(indices, Tensor):
+            source, *indices = torch.broadcast_tensors(source, indices)
+        numbers = [one for index in indices for one in self._numbers(index)]
+        return torch.ops.aten.index(source, numbers)
 
     def _numbers(self, index: Tensor | None) -> list[Tensor | None]:
         """A mask stands for one index of numbers along each of its axes."""
