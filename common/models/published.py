@@ -1,4 +1,4 @@
-"""The sizes of the large models in conf/model/, to plan and time them with no download."""
+"""The sizes of published models in conf/model/, to plan and time them with no download."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ from transformers import (
     Qwen2_5_VLConfig,
     Qwen3_5Config,
     Qwen3VLConfig,
+    SmolVLMConfig,
 )
 
 _QWEN_3B = {
@@ -49,6 +50,8 @@ def published_config(name: str) -> Any | None:
             return _qwen3_5_4b()
         case "google/gemma-3-4b-it":
             return _gemma3_4b()
+        case "HuggingFaceTB/SmolVLM2-256M-Video-Instruct":
+            return _smolvlm2_256m()
     return None
 
 
@@ -132,4 +135,27 @@ def _gemma3_4b() -> Any:
             "patch_size": 14,
             "vision_use_head": False,
         },
+    )
+
+
+def _smolvlm2_256m() -> Any:
+    return SmolVLMConfig(
+        text_config={
+            "model_type": "llama",
+            "hidden_size": 576,
+            "intermediate_size": 1536,
+            "num_hidden_layers": 30,
+            "num_attention_heads": 9,
+            "num_key_value_heads": 3,
+            "vocab_size": 49280,
+        },
+        vision_config={
+            "hidden_size": 768,
+            "num_attention_heads": 12,
+            "image_size": 512,
+            "patch_size": 16,
+        },
+        scale_factor=4,
+        pad_token_id=2,
+        tie_word_embeddings=False,
     )

@@ -5,10 +5,13 @@ Such a processor gives images their real number of tokens. Its words are `tiny`'
 
 import copy
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
+from unittest import mock
 
 import torch
 import transformers
+from transformers.integrations import hub_kernels
 
 from common.config.schema import ModelConfig, PromptConfig
 from common.models.any_model import AnyModel
@@ -64,6 +67,14 @@ def stand_in(architecture: Any, config: ModelConfig) -> tuple[Any, Codec]:
     codec = _CountingCodec(family, stop_ids, config.dtype)
     codec.path = "general" if config.path == "general" or isinstance(family, AnyModel) else "shared"
     return architecture, codec
+
+
+def reference_kernels() -> AbstractContextManager[object]:
+    """Inside, transformers leaves out other packages' kernels, as it does for torch.export.
+
+    Those of flash-linear-attention would be launched on a GPU with the null pointers of `meta`.
+    """
+    return mock.patch.object(hub_kernels, "is_torchdynamo_exporting", lambda: True, create=True)
 
 
 def _stand_in_family(architecture: Any, config: ModelConfig) -> Family | None:

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only
 
+from common.models.stand_in import reference_kernels
 from common.planning.costs import cost_of, scratch_bytes
 from common.planning.values import META as META
 from common.planning.values import LiteralsFromTheHost, Values
@@ -47,6 +48,7 @@ def metered(reads_as: int | None = None, keeps_values: bool = False) -> Iterator
     """
     with (
         torch.library._scoped_library("aten", "IMPL") as library,
+        reference_kernels(),
         LiteralsFromTheHost() if keeps_values else nullcontext(),
         _Meter(reads_as, keeps_values) as meter,
     ):

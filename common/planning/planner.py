@@ -95,8 +95,14 @@ class Planner:
         memory: Callable[[Config], Memory],
     ) -> Config:
         configs = [_unless_set(config, choice) for choice in choices]
-        first = bisect_left(configs[:-1], True, key=lambda one: self.card.holds(memory(one)))
-        return configs[first]
+
+        def fits(one: Config) -> bool:
+            return self.card.holds(memory(one))
+
+        # Each count takes seconds, and the largest sizes often fit.
+        if len(configs) == 1 or fits(configs[0]):
+            return configs[0]
+        return configs[bisect_left(configs[:-1], True, lo=1, key=fits)]
 
     def _held(self, config: Config, workers: int) -> float:
         rehearsal = self.rehearsal(config)

@@ -115,16 +115,15 @@ class Rehearsal:
         with self._metered() as last, policy.autocast(keep_casts=True):
             # Two prompts are enough for a mask, and the cache is the same as with many.
             parts = [part for part in (prompts * rows - 1, 1) if part]
-            decoder = GeneralDecoder(policy, self._trees(longest - 2, parts))
+            decoder = GeneralDecoder(policy, self._trees(longest - 1, parts))
             # No run reads the responses as a part of the prompts.
             last.peak_bytes = 0
-            for _ in range(2):
-                logprobs_RV = policy.head.distribution(
-                    decoder.hidden_RW, decoder.offset_R, self._decoding
-                )
-                ids_R = draw_tokens(logprobs_RV, [np.random.default_rng(0)] * prompts * rows)
-                del logprobs_RV
-                decoder.feed(ids_R)
+            logprobs_RV = policy.head.distribution(
+                decoder.hidden_RW, decoder.offset_R, self._decoding
+            )
+            ids_R = draw_tokens(logprobs_RV, [np.random.default_rng(0)] * prompts * rows)
+            del logprobs_RV
+            decoder.feed(ids_R)
         return max(prefill, last, key=lambda reading: reading.peak_bytes)
 
     def _trees(self, tokens: int, rows: list[int]) -> list[Tree]:

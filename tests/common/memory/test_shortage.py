@@ -94,3 +94,21 @@ def test_a_gpu_run_that_fills_the_host_is_not_told_to_move_more_there(monkeypatc
     monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
     text = advice.advise(OutOfMemory("host", ""), compose_config(ZERO.split()))
     assert "offload_optimizer=false" in text and "micro_batch_tokens" not in text
+
+
+@pytest.mark.parametrize(
+    ("typed", "taken", "plan"),
+    [
+        ("auto", "shared", "task=plan says"),
+        ("auto", "general", "task=plan model.path=general says"),
+        ("general", "general", "task=plan says"),
+    ],
+)
+def test_the_plan_that_is_advised_counts_the_path_that_ran(typed, taken, plan):
+    config = compose_config(["model=tiny", f"model.path={typed}"])
+    with (
+        pytest.raises(OutOfMemory, match=rf"(?s)train\.micro_batch_tokens.*{plan}"),
+        advice.needing_memory(config, taken),
+        memory_for("an update"),
+    ):
+        raise torch.OutOfMemoryError("CUDA out of memory.")

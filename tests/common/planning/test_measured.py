@@ -26,6 +26,7 @@ JOBS = {
     "weights": "model.gradient_checkpointing=true train.micro_batch_tokens=512 "
     "algorithm.kl.coef=0.1",
     "lora": "model.lora.rank=8 model.freeze_vision=true algorithm.kl.coef=0.1",
+    "general": "model.path=general rollout.samples=4 dataset.path={folder}/uneven.jsonl",
 }
 
 
@@ -37,10 +38,14 @@ def jobs(tmp_path_factory):
     row = {"question": asked.text, "options": asked.options, "answer": "B", "image": "picture.png"}
     data = folder / "questions.jsonl"
     data.write_text("".join(json.dumps(row | {"id": f"q{n}"}) + "\n" for n in range(4)))
+    # Rows of several lengths need padding and a mask.
+    uneven = (row | {"id": f"q{n}", "question": asked.text.rsplit(" ", n)[0]} for n in range(4))
+    (folder / "uneven.jsonl").write_text("".join(json.dumps(one) + "\n" for one in uneven))
     # A plan is for the longest prompts that the config allows.
     tokens = len(policy_from(model).codec.prompt(asked).ids)
     shared = f"model.name={model}", f"dataset.path={data}", f"rollout.max_prompt_tokens={tokens}"
-    return folder, {name: [*COMMON.split(), *shared, *own.split()] for name, own in JOBS.items()}
+    own = {name: settings.format(folder=folder).split() for name, settings in JOBS.items()}
+    return folder, {name: [*COMMON.split(), *shared, *own[name]] for name in JOBS}
 
 
 @pytest.fixture(scope="module")
