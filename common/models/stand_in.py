@@ -128,17 +128,23 @@ def _internvl(architecture: Any) -> Any:
 
 
 def _idefics3(architecture: Any) -> Any:
-    """Also for SmolVLM2, whose own processor differs only in reading videos."""
     tokenizer, vision = build_tokenizer(), architecture.vision_config
-    tokenizer.add_tokens(["<fake_token_around_image>", "<global-img>"])
-    processor = transformers.Idefics3Processor(
-        transformers.Idefics3ImageProcessor(max_image_size={"longest_edge": vision.image_size}),
+    tokenizer.add_tokens(["<fake_token_around_image>", "<global-img>", "<image>"])
+    architecture.image_token_id = tokenizer.convert_tokens_to_ids("<image>")
+    size = {"longest_edge": vision.image_size}
+    settings = {
+        "image_seq_len": (vision.image_size // vision.patch_size // architecture.scale_factor) ** 2,
+        "chat_template": _template("<image>"),
+    }
+    if architecture.model_type == "idefics3":
+        images = transformers.Idefics3ImageProcessor(max_image_size=size)
+        return transformers.Idefics3Processor(images, tokenizer, **settings)
+    return transformers.SmolVLMProcessor(
+        transformers.SmolVLMImageProcessor(max_image_size=size),
         tokenizer,
-        image_seq_len=(vision.image_size // vision.patch_size // architecture.scale_factor) ** 2,
-        chat_template=_template("<image>"),
+        transformers.SmolVLMVideoProcessor(),
+        **settings,
     )
-    architecture.image_token_id = processor.image_token_id
-    return processor
 
 
 def _gemma3(architecture: Any) -> Any:
@@ -181,5 +187,6 @@ _PROCESSORS: dict[str, Callable[[Any], Any]] = {
     "qwen2_vl": _qwen("Qwen2VLProcessor", "Qwen2VLVideoProcessor"),
     "qwen3_5": _QWEN3,
     "qwen3_vl": _QWEN3,
+    "qwen3_vl_moe": _QWEN3,
     "smolvlm": _idefics3,
 }

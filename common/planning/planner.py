@@ -106,11 +106,9 @@ class Planner:
 
     def _held(self, config: Config, workers: int) -> float:
         rehearsal = self.rehearsal(config)
-        policy, features = rehearsal.policy, 0.0
-        if policy.frozen_features and rehearsal.prompt.images:
-            tokens = rehearsal.prompt.ids.count(policy.codec.family.image_token_id)
-            each = tokens * policy.head.weight.size(1) * BYTES[config.model.dtype]
-            features = min(CACHE_BYTES, each * _questions_asked(config))
+        features = 0.0
+        if rehearsal.policy.frozen_features and rehearsal.prompt.images:
+            features = min(CACHE_BYTES, rehearsal.feature_bytes * _questions_asked(config))
         return holdings(config, rehearsal.weights, workers).always + features
 
     def _update(self, config: Config, workers: int) -> Memory:

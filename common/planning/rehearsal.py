@@ -69,6 +69,13 @@ class Rehearsal:
         return cache_bytes(self.policy, self._model_config)
 
     @cached_property
+    def feature_bytes(self) -> int:
+        """Of one prompt's images, on the shared path."""
+        with torch.no_grad(), metered():
+            features = self.policy.codec.family.encode(self.policy.model, self.prompt.images)
+        return sum(of_image.nbytes for of_image in features)
+
+    @cached_property
     def pixel_bytes(self) -> int:
         """Of one prompt, on the host."""
         codec, images = self.policy.codec, self.prompt.images

@@ -56,13 +56,16 @@ def test_a_model_with_no_family_is_planned_without_its_weights(name, tmp_path):
 
 
 def test_every_row_pays_for_its_prompt_and_its_image(tiny_folder):
-    def growth(path):
+    def added(path, shape):
         rehearsal = rehearsal_of(tiny_folder, f"model.path={path}", "model.max_pixels=50176")
         assert len(rehearsal.prompt.ids) == 100 and len(rehearsal.prompt.images) == 1
-        few, many = (rehearsal.train(((2,) * rows,), 64, False).peak_bytes for rows in (2, 8))
-        return many / few
+        few, many = (rehearsal.train(one, 64, False).peak_bytes for one in (((2, 2),), shape))
+        return many - few
 
-    assert growth("shared") < 1.5 and 3.5 < growth("general") < 4.1
+    six_rows = added("general", ((2,) * 8,))
+    assert six_rows > 5 * added("shared", ((2,) * 8,))
+    # The shared path's fused kernels keep fewer tensors.
+    assert 1 < six_rows / added("shared", ((2, 2), *[(2,)] * 6)) < 2
 
 
 def test_a_frozen_tower_keeps_no_features(tiny_folder):
