@@ -52,16 +52,22 @@ def metered(reads_as: int | None = None, keeps_values: bool = False) -> Iterator
         LiteralsFromTheHost() if keeps_values else nullcontext(),
         _Meter(reads_as, keeps_values) as meter,
     ):
-        library.impl("scaled_dot_product_attention", _attend_as_a_gpu_does, "AutogradMeta")
+        # The shared path has one small mask for all rows, if any.
+        attend = _attend_with_mask if keeps_values else _attend_as_a_gpu_does
+        library.impl("scaled_dot_product_attention", attend, "AutogradMeta")
         yield meter.reading
 
 
-def _attend_as_a_gpu_does(
+def _attend_as_a_gpu_does(query: Tensor, key: Tensor, value: Tensor, *_: Any, **__: Any) -> Any:
+    """`meta` would write out every score."""
+    return torch.ops.aten._scaled_dot_product_flash_attention(query, key, value)[0]
+
+
+def _attend_with_mask(
     query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor | None = None, *_: Any, **__: Any
 ) -> Any:
-    """`meta` would write out every score."""
     if attn_mask is None and value.size(-1) == query.size(-1):
-        return torch.ops.aten._scaled_dot_product_flash_attention(query, key, value)[0]
+        return _attend_as_a_gpu_does(query, key, value)
     if attn_mask is not None and attn_mask.dtype == torch.bool:
         # Each call makes a mask of numbers, and keeps it for its backward pass.
         attn_mask = query.new_zeros(attn_mask.shape).masked_fill_(~attn_mask, -torch.inf)

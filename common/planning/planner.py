@@ -99,9 +99,11 @@ class Planner:
         def fits(one: Config) -> bool:
             return self.card.holds(memory(one))
 
-        # Each count takes seconds, and the largest sizes often fit.
+        # Each count takes seconds, and most often the largest sizes fit or none do.
         if len(configs) == 1 or fits(configs[0]):
             return configs[0]
+        if not fits(configs[-1]):
+            return configs[-1]
         return configs[bisect_left(configs[:-1], True, lo=1, key=fits)]
 
     def _held(self, config: Config, workers: int) -> float:

@@ -14,7 +14,7 @@ from common.parallel.world import ALONE
 from common.planning import fitting
 from common.planning.card import Card
 from common.planning.meter import META, HostRoundTrip, metered
-from common.planning.rehearsal import Rehearsal
+from common.planning.rehearsal import Rehearsal, Sampling
 from common.planning.summary import describe_plan, plan_run
 from common.training.learner import Learner
 from tests.common.planning.sized import save_sized
@@ -171,6 +171,15 @@ def test_no_pass_waits_for_the_gpu(family, dtype, tmp_path):
     assert len(rehearsal.prompt.images) == 2 * (family != "llama")
     # The meter raises where a value is read back.
     assert rehearsal.train(((5, 9), (3,)), 4, True).operations > 100
+
+
+@pytest.mark.parametrize("family", ["qwen2_vl", "smolvlm", "qwen3_vl_moe", "gemma3", "qwen3_5"])
+def test_no_pass_of_a_newer_family_waits_for_the_gpu(family, tmp_path):
+    config = compose_config(["model=tiny", "model.dtype=bfloat16", "rollout.max_prompt_tokens=64"])
+    rehearsal = Rehearsal(read_architecture(str(save_family(family, tmp_path))), config, images=2)
+    assert rehearsal.shared and len(rehearsal.prompt.images) == 2
+    assert rehearsal.train(((5, 9), (3,)), 4, True).operations > 100
+    assert rehearsal.sample(Sampling(2, 2, prefix_tokens=3), 4096).peak_bytes > 0
 
 
 @pytest.mark.parametrize("read", [torch.Tensor.item, torch.Tensor.cpu, bool])
