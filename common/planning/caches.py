@@ -42,5 +42,5 @@ def cache_bytes(policy: Policy, config: ModelConfig) -> CacheBytes:
 @torch.no_grad()
 def _held(policy: GeneralPolicy, tokens: int) -> int:
     with metered(keeps_values=True) as reading:
-        decoder = GeneralDecoder(policy, [Tree(Prompt("", (0,) * tokens, ()), [()])])
+        decoder = GeneralDecoder(policy, [Tree(Prompt("", (0,) * tokens, ()), [()])], True)
     return reading.live_bytes - decoder.hidden_RW.nbytes

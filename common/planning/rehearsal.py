@@ -9,7 +9,7 @@ import torch
 
 from common.config.schema import Config
 from common.models.general import GeneralPolicy
-from common.models.general_decoder import GeneralDecoder
+from common.models.general_decoder import GeneralDecoder, can_pick_rows
 from common.models.loading import empty_policy
 from common.models.lora import add_lora
 from common.models.packing import Tree
@@ -117,12 +117,13 @@ class Rehearsal:
         room = max(1, batch_tokens // longest)
         rows = min(asked.rows, room)
         prompts = min(asked.prompts, room // rows)
+        picks = can_pick_rows(policy)
         with self._metered() as prefill, policy.autocast(keep_casts=True):
-            GeneralDecoder(policy, self._trees(len(self.prompt.ids), [rows] * prompts))
+            GeneralDecoder(policy, self._trees(len(self.prompt.ids), [rows] * prompts), picks)
         with self._metered() as last, policy.autocast(keep_casts=True):
             # Two prompts are enough for a mask, and the cache is the same as with many.
             parts = [part for part in (prompts * rows - 1, 1) if part]
-            decoder = GeneralDecoder(policy, self._trees(longest - 1, parts))
+            decoder = GeneralDecoder(policy, self._trees(longest - 1, parts), picks)
             # No run reads the responses as a part of the prompts.
             last.peak_bytes = 0
             logprobs_RV = policy.head.distribution(

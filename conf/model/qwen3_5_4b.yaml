@@ -1,6 +1,6 @@
 # @package _global_
 # Its template opens <think> by default. That of the 2B and smaller ones writes an empty block
-# unless +prompt.template_options.enable_thinking=true.
+# unless prompt.template_options.enable_thinking=true.
 model:
   name: Qwen/Qwen3.5-4B
   dtype: bfloat16

@@ -90,7 +90,7 @@ def test_a_hybrids_cache_is_that_of_a_real_one(tmp_path):
     counted = rehearsal_of(save_other("lfm2", tmp_path)).cache_bytes
     policy = policy_from(tmp_path)
     with torch.no_grad():
-        decoder = GeneralDecoder(policy, [Tree(Prompt("", (1,) * 50, ()), [()])])
+        decoder = GeneralDecoder(policy, [Tree(Prompt("", (1,) * 50, ()), [()])], True)
     convolution, attention = decoder._state["past_key_values"].layers
     assert counted.token == pytest.approx(2 * attention.keys.nbytes / 50, rel=0.1)
     assert counted.sequence == pytest.approx(convolution.conv_states[0].nbytes, rel=0.1)
