@@ -28,6 +28,8 @@ class GeneralPolicy(Policy):
             rows.append(self._row_with_image)
         batch = pad_trees(rows, self.codec, "right")
         inputs = self.placed(batch.of_tokens | batch.of_images)
+        # No token sees the padding that follows it, and a mask would rule out the flash kernel.
+        del inputs["attention_mask"]
         states_BTW = self.run(inputs | {"use_cache": False}).logits
         ends = [(len(tree.prompt.ids) - 1, len(one)) for tree in trees for one in tree.branches]
         places = [
