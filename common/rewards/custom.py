@@ -1,4 +1,4 @@
-"""A user's reward function, called as TRL calls it."""
+"""A user's reward function, called as TRL calls it, or as verl does."""
 
 import asyncio
 import atexit
@@ -16,6 +16,7 @@ from common.importing import describe_error, place_of
 from common.parallel.watchdog import watched
 from common.rewards.logged import Logged
 from common.rewards.term import Judgement, StepContext
+from common.rewards.verl import VerlFunction, is_in_verls_shape
 from common.sampling.rollout import Group, Response
 
 STANDARD_ARGUMENTS = (
@@ -46,6 +47,10 @@ class CustomTerm:
         self._columns = sorted({column for question in questions for column in _row(question)})
         offered = list(dict.fromkeys([*STANDARD_ARGUMENTS, *self._columns]))
         signature = inspect.signature(function)
+        self._verl = None
+        if is_in_verls_shape(signature, offered):
+            self._verl = VerlFunction(name, function)
+            return
         takes_all = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
         self._arguments = [key for key in offered if takes_all or key in signature.parameters]
         try:
@@ -76,11 +81,12 @@ class CustomTerm:
         logged = Logged(len(group.responses))
         with watched(key, where, place_of):
             try:
-                returned = self._function(**self._keywords(group, state, logged))
+                returned = self._call(group, state, logged)
                 if inspect.iscoroutine(returned):
                     returned = _event_loop().run(returned)
             except (Exception, SystemExit) as error:
-                is_chat = not self._messages and any(sign in str(error) for sign in READ_AS_CHAT)
+                may_be_chat = not (self._messages or self._verl)
+                is_chat = may_be_chat and any(sign in str(error) for sign in READ_AS_CHAT)
                 hint = " If it reads completions as chats, set reward.custom_messages=true."
                 raise fault(f"raised {describe_error(error)}.{hint * is_chat}") from error
         values = returned.tolist() if hasattr(returned, "tolist") else returned
@@ -89,6 +95,11 @@ class CustomTerm:
             raise fault(f"returned a {type(values).__name__}, not a list of {expected} numbers.")
         if len(values) != expected:
             raise fault(f"returned {len(values)} values for {expected} completions.")
+        if self._verl:
+            try:
+                values = self._verl.take_scores(values, logged)
+            except ValueError as error:
+                raise fault(str(error)) from None
         for value in values:
             if value is not None and not _is_finite_number(value):
                 raise fault(f"returned {value!r}. Each value must be a finite number, or None.")
@@ -97,6 +108,11 @@ class CustomTerm:
             Judgement(None if value is None else float(value), logged.extras(n), means)
             for n, value in enumerate(values)
         ]
+
+    def _call(self, group: Group, state: TrainerState, logged: Logged) -> Any:
+        if self._verl:
+            return self._verl(group, [_row(group.question, one) for one in group.responses])
+        return self._function(**self._keywords(group, state, logged))
 
     def _keywords(self, group: Group, state: TrainerState, logged: Logged) -> dict[str, object]:
         def turn(role: str, text: str) -> object:
