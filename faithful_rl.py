@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from common.grading.answer import read_answer as read_answer
     from common.grading.correctness import is_correct as is_correct
     from common.grading.format import is_well_formatted as is_well_formatted
+    from common.interop.trl_rewards import trl_rewards as trl_rewards
     from common.models.answer_form import AnswerForm as AnswerForm
     from common.models.family import Family as Family
     from common.models.prompt import Decoding as Decoding
@@ -42,6 +43,7 @@ _NAMES_BY_MODULE = {
     "common.grading.answer": ["read_answer"],
     "common.grading.correctness": ["is_correct"],
     "common.grading.format": ["is_well_formatted"],
+    "common.interop.trl_rewards": ["trl_rewards"],
     "common.models.answer_form": ["AnswerForm"],
     "common.models.family": ["Family"],
     "common.models.prompt": ["Decoding", "Prompt"],
@@ -54,7 +56,8 @@ _NAMES_BY_MODULE = {
 _HOMES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 
 if not TYPE_CHECKING:
-    __all__ = sorted(_HOMES)
+    # These two import torch, which `from faithful_rl import *` must not wait for.
+    __all__ = sorted(_HOMES.keys() - {"Family", "TextOnly"})
 
     def __getattr__(name: str) -> Any:
         if name not in _HOMES:
@@ -62,7 +65,7 @@ if not TYPE_CHECKING:
         return getattr(importlib.import_module(_HOMES[name]), name)
 
     def __dir__() -> list[str]:
-        return __all__
+        return sorted(_HOMES)
 
 
 def _refuse_another_common() -> None:

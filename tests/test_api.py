@@ -40,7 +40,8 @@ def test_every_name_is_documented_importable_and_typed():
     (typed, *_) = (node.body for node in source.body if isinstance(node, ast.If))
     homes = {alias.name: line.module for line in typed for alias in line.names}
     first_cells = " ".join(re.findall(r"^\| (`.*?) \|", PAGE, re.MULTILINE))
-    assert set(re.findall(r"`(\w+)", first_cells)) == set(faithful_rl.__all__) == set(homes)
+    assert set(re.findall(r"`(\w+)", first_cells)) == set(dir(faithful_rl)) == set(homes)
+    assert set(homes) - set(faithful_rl.__all__) == {"Family", "TextOnly"}
     assert {name: getattr(faithful_rl, name).__module__ for name in homes} == homes
     assert not hasattr(faithful_rl, "run_task")
 
@@ -51,7 +52,8 @@ assert "common" not in sys.modules
 faithful_rl.read_answer
 assert "hydra" not in sys.modules
 from faithful_rl import *
-assert "torch" not in sys.modules"""
+trl_rewards("reward=both")
+assert not {"torch", "trl"} & set(sys.modules)"""
     assert (done := python(tmp_path, "-c", code)).returncode == 0, done.stderr
 
 

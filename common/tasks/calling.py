@@ -19,7 +19,7 @@ Folder = str | PathLike[str]
 
 def compose_config(overrides: Sequence[str] = ()) -> Config:
     """The checked config of a command line's overrides, given as a list or as one text."""
-    words = _split(overrides)
+    words = split_overrides(overrides)
     with as_user_errors():
         if sweep := load.first_sweep(words):
             raise UserError(f"{sweep} asks for a sweep, and those run from the command line.")
@@ -36,7 +36,7 @@ def train(config: Config | Sequence[str]) -> Path:
 def evaluate(config: Config | Sequence[str]) -> Path:
     """As `train`, for `task=eval`."""
     if not isinstance(config, Config):
-        config = compose_config(["task=eval", *_split(config)])
+        config = compose_config(["task=eval", *split_overrides(config)])
     return _run("eval", config)
 
 
@@ -49,7 +49,7 @@ def read_metrics(folder: Folder) -> list[dict[str, Any]]:
     return list(read_records(_existing(_run_folder(folder).metrics_file)))
 
 
-def _split(overrides: Sequence[str]) -> list[str]:
+def split_overrides(overrides: Sequence[str]) -> list[str]:
     if not isinstance(overrides, Sequence) or not all(isinstance(one, str) for one in overrides):
         raise UserError(f"{overrides!r} must be KEY=VALUE texts, as in ['seed=1'] or 'seed=1'.")
     try:
