@@ -22,6 +22,22 @@ seed: 0
 output_dir: ${default_output_dir:}
 input: null
 
+algorithm:
+  whiten: false
+  loss: ppo
+  average: sequence
+  clip: 0.2
+  clip_high: null
+  entropy_coef: 0.0
+  kl:
+    coef: 0.0
+    estimator: k3
+    place: reward
+    times_ratio: false
+  dynamic_sampling:
+    term: null
+    max_rounds: 10
+
 model:
   path: auto
   family: null
@@ -49,6 +65,8 @@ rollout:
   questions: 8
   samples: 8
   temperature: 1.0
+  top_p: 1.0
+  top_k: 0
   max_prompt_tokens: 1024
   min_new_tokens: 0
   max_new_tokens: 512
@@ -57,7 +75,12 @@ train:
   steps: null
   epochs: null
   lr: 1.0e-6
+  schedule: cosine
+  warmup: 0.03
+  weight_decay: 0.0
+  betas: [0.9, 0.95]
   batch_size: null
+  rollout_epochs: 1
   # On a GPU, a size that is marked like this follows the card's memory.
   micro_batch_tokens: ${unless_fitted:4096}
   max_grad_norm: 1.0

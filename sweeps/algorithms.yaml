@@ -4,7 +4,7 @@ hydra:
   sweeper:
     params:
       seed: 0,1,2
-      algorithm: rloo,grpo,reinforce_pp,reinforce_pp_baseline
+      algorithm: rloo,grpo,reinforce_pp,reinforce_pp_baseline,dapo,dr_grpo,gspo,cispo,gdpo
       reward: outcome,scs
     baseline:
       reward: outcome

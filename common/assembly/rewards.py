@@ -25,7 +25,7 @@ def build_reward(config: RewardConfig, questions: Sequence[Question]) -> Reward:
             terms[name] = CustomTerm(name, function, questions, config.custom_messages)
         else:
             terms[name] = _build_term(name, config.settings_of(name))
-    return Reward(terms, config.weights)
+    return Reward(terms, config.weights, config.ramp)
 
 
 def warn_of_obstacles(reward: Reward, questions: Sequence[Question]) -> None:

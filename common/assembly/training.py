@@ -9,7 +9,7 @@ from torch import Tensor
 from common.assembly.engines import build_engine
 from common.assembly.memory_advice import needing_memory
 from common.assembly.preparation import prepare
-from common.config.schema import Config
+from common.config.schema import AlgorithmConfig, Config
 from common.console import say
 from common.data.datasets import Dataset
 from common.data.question import digest_ids
@@ -23,11 +23,14 @@ from common.parallel.world import World
 from common.planning.fitting import fit_to_gpu
 from common.rewards.total import Reward
 from common.sampling.sampler import Engine
+from common.tracking.environment import record_algorithm_files
 from common.tracking.run_folder import RunFolder
 from common.training.backend import Backend, Forward, SingleBackend
 from common.training.checkpoints import Checkpoint, Checkpoints, Progress
+from common.training.custom import find_baseline
 from common.training.learner import Learner
 from common.training.loop import Loop
+from common.training.objective import Objective
 from common.training.reinforce import Reinforcer
 from common.training.schedule import Schedule, steps_per_epoch
 from common.training.steps import RLStep, Step, SupervisedStep
@@ -39,11 +42,13 @@ def train(
     config: Config, dataset: Dataset, reward: Reward, folder: RunFolder, world: World
 ) -> dict[str, object]:
     started = time.monotonic()
+    world.together(lambda: _check_functions(config.algorithm))
     quieten_libraries()
     keep, uses_lora = config.train.keep_checkpoints, config.model.lora.rank > 0
     checkpoints = Checkpoints(folder.checkpoints, keep, world, adapter_only=uses_lora)
     checkpoint = checkpoints.newest_whole()
     dataset, codec, start = prepare(config, dataset, folder, world, reward)
+    world.on_main(partial(record_algorithm_files, folder.path, config.algorithm, bool(checkpoint)))
     config = fit_to_gpu(config, start, dataset.train + dataset.validation, world)
     with needing_memory(config):
         progress = Progress(digest_ids(dataset.questions))
@@ -59,6 +64,7 @@ def train(
         progress = checkpoint.progress if checkpoint else progress
         engine = build_engine(config, backend.policy, dataset.train + dataset.validation)
         schedule, left_out = _plan(config, len(dataset.train)), set(config.dataset.leave_out)
+        dynamic = config.algorithm.dynamic_sampling
         return Loop(
             config=config.train,
             questions=dataset.train,
@@ -79,7 +85,15 @@ def train(
             progress=progress,
             started=started - progress.seconds,
             left_out=left_out,
+            max_rounds=dynamic.max_rounds if dynamic.term else 1,
         ).run()
+
+
+def _check_functions(algorithm: AlgorithmConfig) -> None:
+    """A user's loss and baseline are imported, and refused, before a model loads."""
+    if algorithm.users_functions:
+        Objective(algorithm)
+        find_baseline(algorithm.baseline)
 
 
 def _plan(config: Config, questions: int) -> Schedule:
@@ -89,7 +103,10 @@ def _plan(config: Config, questions: int) -> Schedule:
         steps = (train.epochs or 1) * steps_per_epoch(questions, per_step)
     samples = 1 if config.algorithm.supervised else config.rollout.samples
     per_update = min(per_step, train.batch_size // samples) if train.batch_size else per_step
-    return Schedule(steps, train.lr, per_step, per_update, config.seed)
+    epochs = 1 if config.algorithm.supervised else train.rollout_epochs
+    return Schedule(
+        steps, train.lr, per_step, per_update, config.seed, train.schedule, train.warmup, epochs
+    )
 
 
 def _build_backend(
@@ -108,7 +125,7 @@ def _build_backend(
         if checkpoint:
             load_adapter(policy, checkpoint.folder)
     if config.parallel.name == "single":
-        return SingleBackend(policy, config.train.max_grad_norm)
+        return SingleBackend(policy, config.train.max_grad_norm, config.train)
     return ZeroBackend(policy, config, world)
 
 
@@ -126,9 +143,15 @@ def _build_step(
         return SupervisedStep(
             Learner(backend, Decoding(rollout.max_new_tokens), budget, world), engine
         )
-    decoding = Decoding(rollout.max_new_tokens, rollout.min_new_tokens, rollout.temperature)
-    has_kl = config.algorithm.kl.coef > 0
-    reference = _load_reference(config, backend, start, world) if has_kl else None
+    decoding = Decoding(
+        rollout.max_new_tokens,
+        rollout.min_new_tokens,
+        rollout.temperature,
+        top_p=rollout.top_p,
+        top_k=rollout.top_k,
+    )
+    is_needed = Objective(config.algorithm).needs_reference
+    reference = _load_reference(config, backend, start, world) if is_needed else None
     learner = Learner(backend, decoding, budget, world)
     reinforcer = Reinforcer(learner, reference, config.algorithm, config.train.max_logprob_gap)
     return RLStep(config, backend.policy.codec, engine, decoding, reward, reinforcer, world, steps)

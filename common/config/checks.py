@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 
-from common.config.schema import Config, ParallelConfig
+from common.config.schema import BUILT_IN, Config, ParallelConfig
 from common.config.sections.dataset import against_problems, dataset_problems
 from common.config.sections.logger import logger_problems
 from common.config.sections.reward import reward_problems
@@ -37,6 +37,7 @@ def find_problems(config: Config) -> Iterator[str]:
         yield from _sampling_problems(config)
     if reinforces:
         yield from _rollout_problems(config)
+        yield from _algorithm_problems(config)
     yield from _lab_problems(config)
 
 
@@ -103,7 +104,9 @@ def _sampling_problems(config: Config) -> Iterator[str]:
 
 def _rollout_problems(config: Config) -> Iterator[str]:
     rollout, batch_size = config.rollout, config.train.batch_size
-    if rollout.samples == 1 and config.algorithm.baseline != "none":
+    # A user's baseline may compare questions with each other.
+    needs_group = config.algorithm.baseline in set(BUILT_IN["baseline"]) - {"none"}
+    if rollout.samples == 1 and (needs_group or config.algorithm.dynamic_sampling.term):
         yield (
             f"rollout.samples=1 gives algorithm={config.algorithm.name} no group to compare with. "
             "Use 2 or more, or algorithm=reinforce_pp."
@@ -113,6 +116,8 @@ def _rollout_problems(config: Config) -> Iterator[str]:
             "rollout.questions=1 with rollout.samples=1 is one response per step, "
             "whose reward whitening removes. Raise either."
         )
+    if rollout.top_k == 1:
+        yield "rollout.top_k=1 leaves no choice to learn from. Use 2 or more, or 0 for no limit."
     splits_rollout = batch_size is not None and batch_size < rollout.questions * rollout.samples
     if batch_size is not None and splits_rollout and batch_size % rollout.samples:
         yield (
@@ -121,3 +126,21 @@ def _rollout_problems(config: Config) -> Iterator[str]:
         )
     if not config.reward.weights:
         yield "Every reward.alpha is 0, so there is nothing to learn from. Give a term a weight."
+
+
+def _algorithm_problems(config: Config) -> Iterator[str]:
+    for key, target in config.algorithm.users_functions.items():
+        source, _, name = target.rpartition(":")
+        if not (source and name):
+            yield (
+                f"algorithm.{key}={target} does not exist. Choose from "
+                f"{', '.join(BUILT_IN[key])}, or name a function as file.py:function."
+            )
+        elif source.endswith(".py") and not (path := Path(source).expanduser()).is_file():
+            yield f"algorithm.{key}={target} names the file {path.resolve()}, which does not exist."
+    term, weights = config.algorithm.dynamic_sampling.term, config.reward.weights
+    if term and weights and term not in weights:
+        yield (
+            f"algorithm.dynamic_sampling.term={term} is no term with a weight. Choose from "
+            f"{', '.join(weights)}, or turn dynamic sampling off with null."
+        )

@@ -102,6 +102,8 @@ def _describe(error: Exception) -> str:
 def _unknown_key(key: str) -> str:
     if key.startswith("reward.custom."):
         return f"{key} adds a term, so it needs a plus: +{key}=file.py:function."
+    if re.fullmatch(r"reward\.ramp\.\w+(\.(first|last|steps))?", key):
+        return f"{key} adds a ramp, so it needs a plus: +{key}=VALUE."
     if key.startswith("reward.alpha."):
         return (
             f"{key} weights no built-in term. These are {', '.join(METHOD_TERMS)}; "

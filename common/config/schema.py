@@ -6,7 +6,7 @@ A key that is added also needs a default here, which is what the config.yaml of 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -18,27 +18,61 @@ from common.config.sections.task import TaskConfig
 
 Baseline = Literal["none", "mean", "leave_one_out", "standardize"]
 KLEstimator = Literal["k1", "k3"]
+Average = Literal["sequence", "token", "constant"]
+RateSchedule = Literal["cosine", "linear", "constant"]
+Beta = Annotated[float, Field(ge=0, lt=1)]
 DType = Literal["float32", "bfloat16"]
 ModelPath = Literal["auto", "shared", "general"]
+
+# In the place of one of these, a user may name a function.
+BUILT_IN = {
+    "baseline": (*get_args(Baseline), "standardize_terms"),
+    "loss": ("ppo", "gspo", "cispo"),
+}
 
 
 @dataclass(frozen=True)
 class KLConfig(Section):
     coef: NonNegativeFloat
     estimator: KLEstimator
+    """For the reward. The loss always takes k3, since k1's gradient there is 0 on average."""
+    place: Literal["reward", "loss"] = "reward"
+    times_ratio: bool = False
+    """In the loss, k3 is multiplied by the token's ratio."""
+
+    def coef_in(self, place: str) -> float:
+        return self.coef if place == self.place else 0.0
+
+
+@dataclass(frozen=True)
+class DynamicSamplingConfig(Section):
+    term: Text | None = None
+    max_rounds: PositiveInt = 10
 
 
 @dataclass(frozen=True)
 class AlgorithmConfig(Section):
     name: Text
-    baseline: Baseline
+    baseline: Text
     whiten: bool
     clip: PositiveFloat
     kl: KLConfig
+    loss: Text = "ppo"
+    average: Average = "sequence"
+    clip_high: PositiveFloat | None = None
+    """None is the same as `clip`."""
+    entropy_coef: float = 0.0
+    dynamic_sampling: DynamicSamplingConfig = DynamicSamplingConfig()
 
     @property
     def supervised(self) -> bool:
         return self.name == "sft"
+
+    @property
+    def users_functions(self) -> dict[str, str]:
+        """What `baseline` and `loss` name, where that is not one of ours."""
+        named = {} if self.supervised else {"baseline": self.baseline, "loss": self.loss}
+        return {key: value for key, value in named.items() if value not in BUILT_IN[key]}
 
 
 @dataclass(frozen=True)
@@ -109,6 +143,8 @@ class RolloutConfig(Section):
     max_prompt_tokens: PositiveInt
     min_new_tokens: NonNegativeInt
     max_new_tokens: PositiveInt
+    top_p: Annotated[float, Field(gt=0, le=1)] = 1.0
+    top_k: NonNegativeInt = 0
 
 
 @dataclass(frozen=True)
@@ -138,6 +174,11 @@ class TrainConfig(Section):
     check_reasoning: bool
     warm_start: WarmStartConfig
     export_dtype: DType = "float32"
+    schedule: RateSchedule = "cosine"
+    warmup: Annotated[float, Field(ge=0, le=1)] = 0.03
+    weight_decay: NonNegativeFloat = 0.0
+    betas: Annotated[tuple[Beta, ...], Field(min_length=2, max_length=2)] = (0.9, 0.95)
+    rollout_epochs: PositiveInt = 1
 
     @property
     def validation_limit(self) -> int | None:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
 
-from common.config.schema import Config
+from common.config.schema import AlgorithmConfig, Config
 from common.config.sections.task import TaskConfig
 
 _EVERYWHERE = ("task", "output_dir", "input", "logger", "experiment", "preset", "sweep")
@@ -35,8 +35,14 @@ TASK_KEYS = {
     "report": ("baseline", "metric"),
     "plan": ("gpu_gb", "nodes", "images"),
 }
-_SAMPLING = ("rollout.samples", "rollout.temperature", "rollout.min_new_tokens")
-_RL = ("algorithm.baseline", "algorithm.whiten", "algorithm.clip", "algorithm.kl")
+_SAMPLING = (
+    *("rollout.samples", "rollout.temperature", "rollout.min_new_tokens"),
+    *("rollout.top_p", "rollout.top_k"),
+)
+_RL = (
+    *(f"algorithm.{field.name}" for field in fields(AlgorithmConfig) if field.name != "name"),
+    "train.rollout_epochs",
+)
 _LESSONS = ("batch_size", "lr", "shuffle_options", "careless", "cache")
 
 _Inert = tuple[Sequence[str], str]
@@ -93,6 +99,8 @@ def _inert(config: Config) -> Iterator[_Inert]:
         yield ("train.warm_start.seed",), "there is no warm start"
     if task == "score":
         yield ("reward.scs", "reward.alpha.consistency"), "task=score has no model to resample"
+        yield ("reward.alpha.overlong",), "task=score has no limit on a response's tokens"
+        yield ("reward.ramp",), "task=score has no steps"
         chat = "prompt.system", "prompt.row_system", "prompt.template_options"
         yield chat, "task=score has no chat template"
     if task in ("train", "score"):
@@ -104,7 +112,8 @@ def _inert(config: Config) -> Iterator[_Inert]:
 def _inert_in_reward(config: Config) -> Iterator[_Inert]:
     reward, weights = config.reward, config.reward.weights
     for name in (reward.terms | reward.custom).keys() - weights.keys():
-        yield (f"reward.terms.{name}", f"reward.custom.{name}"), f"reward.alpha.{name} is 0"
+        keys = [f"reward.{section}.{name}" for section in ("terms", "custom", "ramp")]
+        yield keys, f"reward.alpha.{name} is 0"
     if "consistency" not in weights:
         yield ("reward.scs",), "reward.alpha.consistency is 0"
     elif "consistency" in reward.terms:
@@ -129,9 +138,29 @@ def _inert_in_training(config: Config) -> Iterator[_Inert]:
         yield ("train.eval_questions", "train.check_reasoning"), "train.eval_every is 0"
     if not train.warm_start.steps:
         yield [f"train.warm_start.{name}" for name in _LESSONS], "train.warm_start.steps is 0"
-    if not algorithm.kl.coef:
-        yield ("algorithm.kl.estimator",), "algorithm.kl.coef is 0"
-    if (train.batch_size or math.inf) >= config.rollout.questions * config.rollout.samples:
-        yield ("algorithm.clip",), "a step has one update unless train.batch_size divides it"
+    if train.warmup == 1:
+        yield ("train.schedule",), "train.warmup takes all the updates"
+    yield from _inert_in_algorithm(config)
     if not config.model.lora.rank:
         yield ("model.lora.alpha",), "model.lora.rank is 0"
+
+
+def _inert_in_algorithm(config: Config) -> Iterator[_Inert]:
+    algorithm, kl, train = config.algorithm, config.algorithm.kl, config.train
+    if not kl.coef:
+        keys = [f"algorithm.kl.{name}" for name in ("estimator", "place", "times_ratio")]
+        yield keys, "algorithm.kl.coef is 0"
+    elif kl.place == "reward":
+        yield ("algorithm.kl.times_ratio",), "algorithm.kl.place is not loss"
+    elif kl.estimator != "k3":
+        yield ("algorithm.kl.estimator",), "a KL in the loss is always k3"
+    if not algorithm.dynamic_sampling.term:
+        yield ("algorithm.dynamic_sampling.max_rounds",), "algorithm.dynamic_sampling.term is null"
+    clips = "algorithm.clip", "algorithm.clip_high"
+    is_whole = (train.batch_size or math.inf) >= config.rollout.questions * config.rollout.samples
+    if "loss" in algorithm.users_functions:
+        yield clips, "algorithm.loss is a function of your own"
+    elif is_whole and train.rollout_epochs == 1:
+        yield clips, "a step has one update without train.batch_size or train.rollout_epochs"
+    elif algorithm.loss == "cispo" and algorithm.clip_high:
+        yield ("algorithm.clip",), "cispo reads only algorithm.clip_high"

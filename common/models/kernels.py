@@ -167,6 +167,41 @@ def _token_logprobs_gradient(
     return (slope_NV * (upstream_N[:, None] / temperature)).to(logits_NV.dtype)
 
 
+def _chances_and_logs(allowed_NV: Tensor) -> tuple[Tensor, Tensor]:
+    """A barred token's log is given as 0, since it is only ever multiplied by its chance."""
+    logprobs_NV = allowed_NV - allowed_NV.logsumexp(-1, keepdim=True)
+    return logprobs_NV.exp(), logprobs_NV.masked_fill(allowed_NV == -torch.inf, 0)
+
+
+@_kernel(0, 1)
+def token_entropy(
+    logits_NV: Tensor,
+    is_early_N: Tensor,
+    is_banned_V: Tensor,
+    is_stop_V: Tensor,
+    temperature: float,
+) -> Tensor:
+    """A kernel of its own, so that asking for it cannot change how the log-probs are rounded."""
+    allowed_NV = _allowed_logits(logits_NV, is_early_N, is_banned_V, is_stop_V, temperature)
+    chances_NV, logprobs_NV = _chances_and_logs(allowed_NV)
+    return -(chances_NV * logprobs_NV).sum(-1)
+
+
+@_kernel(0, 1, 2)
+def _token_entropy_gradient(
+    upstream_N: Tensor,
+    logits_NV: Tensor,
+    is_early_N: Tensor,
+    is_banned_V: Tensor,
+    is_stop_V: Tensor,
+    temperature: float,
+) -> Tensor:
+    allowed_NV = _allowed_logits(logits_NV, is_early_N, is_banned_V, is_stop_V, temperature)
+    chances_NV, logprobs_NV = _chances_and_logs(allowed_NV)
+    slope_NV = chances_NV * ((chances_NV * logprobs_NV).sum(-1, keepdim=True) - logprobs_NV)
+    return (slope_NV * (upstream_N[:, None] / temperature)).to(logits_NV.dtype)
+
+
 def _one_hot(ids_N: Tensor, logits_NV: Tensor) -> Tensor:
     return ids_N[:, None] == torch.arange(logits_NV.size(1), device=ids_N.device)
 
@@ -175,3 +210,4 @@ _differentiate(rms_norm, _rms_norm_gradient, 2)
 _differentiate(swiglu, _swiglu_gradient, 2)
 _differentiate(rotary, _rotary_gradient, 1)
 _differentiate(token_logprobs, _token_logprobs_gradient, 1)
+_differentiate(token_entropy, _token_entropy_gradient, 1)

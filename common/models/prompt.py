@@ -1,12 +1,14 @@
 """What a model is given, and the rules by which it may answer."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from PIL.Image import Image
 
 from common.models.answer_form import AnswerForm
 
 TokenIds = tuple[int, ...]
+Entropy = Literal["off", "measured", "trained"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,3 +38,11 @@ class Decoding:
     min_new_tokens: int = 0
     temperature: float = 1.0
     greedy: bool = False
+    top_p: float = 1.0
+    top_k: int = 0
+    entropy: Entropy = "off"
+    """Whether the trainer gives an entropy beside each log-prob, and whether with a gradient."""
+
+    @property
+    def has_nucleus(self) -> bool:
+        return self.top_p < 1 or self.top_k > 0

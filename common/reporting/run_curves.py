@@ -64,7 +64,13 @@ _LAST = (
     ),
     Chart("Loss", "The mean over a step's updates.", {"loss": "loss"}),
     Chart("Gradient norm", "Before clipping.", {"grad_norm": "norm"}),
-    Chart("Entropy", "Minus the mean log-prob of sampled tokens.", {"sampler/entropy": "entropy"}),
+    Chart(
+        "Entropy",
+        "Per token. The sampler's is minus the mean log-prob of its tokens.",
+        {"sampler/entropy": "sampler", "entropy": "trainer"},
+    ),
+    Chart("Clipped tokens", "The share that the loss clipped.", {"clip_fraction": "clipped"}),
+    Chart("Sampling rounds", "Taken to fill a step.", {"sampling/rounds": "rounds"}),
     Chart("KL", "Per token, from the reference model.", {"kl": "KL"}),
 )
 
@@ -72,11 +78,16 @@ _LAST = (
 def draw_curves(metrics: Metrics, weights: Mapping[str, float]) -> list[tuple[Chart, str]]:
     """The charts that this run has figures for, each with its picture."""
     logged = dict.fromkeys(key for line in metrics for key in line if line[key] is not None)
+    # Where a step has one update, nothing is ever clipped.
+    if not any(series(metrics, "clip_fraction").values()):
+        logged.pop("clip_fraction", None)
     terms = [
         Chart(f"Term: {name}", f"Before its weight of {weight:g}.", {f"reward/{name}": name})
         for name, weight in weights.items()
         if name != "accuracy"
     ]
+    ramped = {f"alpha/{name}": name for name in weights if f"alpha/{name}" in logged}
+    terms.append(Chart("Ramped weights", "Each alpha, as it was in that step.", ramped))
     names = {key: key.removeprefix("patterns/") for key in logged if key.startswith("patterns/")}
     patterns = Chart("Patterns", "The share of responses that show each.", names, is_share=True)
     return [

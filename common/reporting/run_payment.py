@@ -56,7 +56,7 @@ class Payment:
 
 
 def explain_reward(rollout: Rollout, reward: RewardConfig) -> Payment:
-    terms, weights = rollout["terms"], reward.weights
+    terms, weights = rollout["terms"], _weights(rollout, reward)
     amounts = [value * weights.get(name, math.nan) for name, value in terms.items() if value]
     adds_up = rollout["reward"] is not None and _agree(sum(amounts), rollout["reward"])
     workings = [
@@ -80,7 +80,7 @@ def sentence_status(sentence: Mapping[str, Any], rollout: Rollout, reward: Rewar
     is_repeat = sentence.get("reason") == "repeat"
     target = PATTERNS if sentence.get("paid") else REDUNDANCY if is_repeat else None
     amount = sum(
-        (rollout["terms"].get(name) or 0) * reward.weights.get(name, 0)
+        (rollout["terms"].get(name) or 0) * _weights(rollout, reward).get(name, 0)
         for name, settings in reward.terms.items()
         if target and settings.get("_target_") == target
     )
@@ -101,6 +101,11 @@ def show_number(value: float | None) -> str:
     return "n/a" if value is None else f"{value + 0.0:.{6 if abs(value) >= 1000 else 4}g}"
 
 
+def _weights(rollout: Rollout, reward: RewardConfig) -> dict[str, float]:
+    """A line holds the alphas that were ramped, as they were in its step."""
+    return {**reward.weights, **rollout.get("alphas", {})}
+
+
 def _reason(rollout: Rollout, value: float | None, settings: Settings) -> str | None:
     explain = _EXPLAINERS.get(str(settings.get("_target_")))
     if explain is None or value is None or not math.isfinite(value):
@@ -114,6 +119,13 @@ def _accuracy(rollout: Rollout, value: float, settings: Settings) -> str | None:
 
 def _format(rollout: Rollout, value: float, settings: Settings) -> str | None:
     return {1.0: "well formatted", 0.0: "not well formatted"}.get(value)
+
+
+def _overlong(rollout: Rollout, value: float, settings: Settings) -> str | None:
+    if not -1 <= value <= 0:
+        return None
+    share = f"{(4 - value) / 5:.0%}" if value else "at most 80%"
+    return f"{rollout['tokens']} tokens, {share} of the limit"
 
 
 def _consistency(rollout: Rollout, value: float, settings: Settings) -> str | None:
@@ -174,6 +186,7 @@ def _agree(worked_out: float, stored: float) -> bool:
 _EXPLAINERS: dict[str, Callable[[Rollout, float, Settings], str | None]] = {
     "common.rewards.outcome.Accuracy": _accuracy,
     "common.rewards.outcome.Format": _format,
+    "common.rewards.length.Overlong": _overlong,
     "scs.consistency.Consistency": _consistency,
     PATTERNS: _patterns,
     "rlrr.terms.Alignment": _alignment,

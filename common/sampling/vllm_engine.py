@@ -107,6 +107,8 @@ class VllmSampler:
         return SamplingParams(
             seed=start.seed,
             temperature=0.0 if decoding.greedy else decoding.temperature,
+            top_p=decoding.top_p,
+            top_k=decoding.top_k,
             max_tokens=decoding.max_new_tokens - len(start.prefix),
             min_tokens=max(0, decoding.min_new_tokens - len(start.prefix)),
             stop=[STOP_TEXT],

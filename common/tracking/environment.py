@@ -4,12 +4,16 @@ import os
 import platform
 import subprocess
 import sys
+from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import distributions
 from pathlib import Path
 
+from common.config.schema import AlgorithmConfig
 from common.config.sections.reward import RewardConfig
+from common.console import warn
 from common.files import digest_file
+from common.formats import read_versioned, write_versioned
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 
@@ -28,9 +32,28 @@ def describe_environment() -> dict[str, object]:
 
 
 def digest_reward_files(config: RewardConfig) -> dict[str, str]:
-    files = {
-        name: Path(target.rpartition(":")[0]).expanduser() for name, target in config.custom.items()
-    }
+    return _digest_files(config.custom)
+
+
+def record_algorithm_files(run: Path, config: AlgorithmConfig, is_resumed: bool) -> None:
+    """Adds the digests of a user's loss and baseline to the run's environment.json."""
+    if not (digests := _digest_files(config.users_functions)):
+        return
+    stored = read_versioned(run / "environment.json")
+    if not is_resumed or "algorithm_files" not in stored:
+        stored["algorithm_files"] = digests
+    latest = stored.get("resumed", [stored])[-1]
+    # What is there stays credited to the code that made it.
+    if latest.setdefault("algorithm_files", digests) != digests:
+        kept = {key: latest[key] for key in latest if key not in ("format_version", "resumed")}
+        stored["resumed"] = [*stored.get("resumed", []), kept | {"algorithm_files": digests}]
+    if stored["algorithm_files"] != digests:
+        warn(f"The file of a loss or a baseline has changed since the steps in {run} were taken.")
+    write_versioned(run / "environment.json", stored)
+
+
+def _digest_files(targets: Mapping[str, str]) -> dict[str, str]:
+    files = {name: Path(target.rpartition(":")[0]).expanduser() for name, target in targets.items()}
     return {name: digest_file(file) for name, file in files.items() if file.is_file()}
 
 

@@ -29,7 +29,7 @@ class Stopwatch:
         self._usage = usage
         usage.wait_for_gpu()
         self._started = time.perf_counter()
-        self._phases: dict[str, float] = {}
+        self._phases: dict[str, float] = defaultdict(float)
         self._peak_bytes = 0
 
     @contextmanager
@@ -38,7 +38,7 @@ class Stopwatch:
         yield
         self._usage.wait_for_gpu()
         self._peak_bytes = max(self._peak_bytes, peak.read())
-        self._phases[f"time/{name}"] = time.perf_counter() - started
+        self._phases[f"time/{name}"] += time.perf_counter() - started
 
     def metrics(self, tokens: int | None = None) -> dict[str, float]:
         """`tokens` are those of the step's responses, on all workers."""
@@ -52,6 +52,8 @@ def reward_metrics(verdicts: Sequence[Verdict]) -> dict[str, float]:
     values = defaultdict(list)
     for verdict in verdicts:
         values["reward/total"].append(verdict.reward)
+        for name, alpha in verdict.ramped.items():
+            values[f"alpha/{name}"] = [alpha]
         for name, judgement in verdict.judgements.items():
             if judgement.value is not None:
                 values[f"reward/{name}"].append(judgement.value)

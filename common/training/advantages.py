@@ -1,9 +1,13 @@
-"""From rewards to an advantage for each token. The four algorithms are settings of these functions.
+"""From rewards to an advantage for each token. The algorithms are settings of these functions.
 
 Axes: Q questions, G responses to a question, T tokens of a response.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import get_args
 
 import torch
 from torch import Tensor
@@ -12,6 +16,16 @@ from common.config.schema import AlgorithmConfig, Baseline, KLEstimator
 
 MAX_SCORE = 10.0
 MAX_K3_LOG_RATIO = 10.0
+# TRL's, so that GDPO's scores are the same here and there.
+GDPO_EPSILON = 1e-4
+
+
+@dataclass(frozen=True)
+class Rewards:
+    total_QG: Tensor
+    terms_QG: Mapping[str, Tensor]
+    """Before their weights, and NaN where a term does not apply."""
+    alphas: Mapping[str, float]
 
 
 def sequence_scores(rewards_QG: Tensor, baseline: Baseline, limit: float = MAX_SCORE) -> Tensor:
@@ -24,6 +38,38 @@ def sequence_scores(rewards_QG: Tensor, baseline: Baseline, limit: float = MAX_S
     elif baseline == "standardize":
         scores_QG = scores_QG / (scores_QG.std(1, keepdim=True) + 1e-6)
     return scores_QG.clamp(-limit, limit)
+
+
+def standardize_terms(rewards: Rewards) -> Tensor:
+    """GDPO: the spread of a term in its group has no say in how much it counts."""
+    summed_QG = torch.zeros_like(rewards.total_QG)
+    is_judged_QG = torch.zeros_like(summed_QG, dtype=torch.bool)
+    for name, values_QG in rewards.terms_QG.items():
+        applies_QG = ~values_QG.isnan()
+        # As in `_centre`, so that equal values become exactly 0.
+        shifted_QG = values_QG - values_QG.nan_to_num(-math.inf).amax(1, keepdim=True)
+        centred_QG = (shifted_QG - shifted_QG.nanmean(1, keepdim=True)).nan_to_num()
+        summed_QG += rewards.alphas[name] * _scale(centred_QG, applies_QG)
+        is_judged_QG |= applies_QG
+    # Each group's mean is 0, so whitening has nothing to subtract.
+    return _scale(summed_QG.flatten(), is_judged_QG.flatten()).view_as(summed_QG)
+
+
+def _scale(centred: Tensor, counts: Tensor) -> Tensor:
+    """Over the spread along the last axis. Values that do not count must be 0."""
+    freedom = (counts.sum(-1, keepdim=True) - 1).clamp_min(1)
+    return centred / ((centred.square().sum(-1, keepdim=True) / freedom).sqrt() + GDPO_EPSILON)
+
+
+def _of_total(baseline: Baseline, rewards: Rewards) -> Tensor:
+    return sequence_scores(rewards.total_QG, baseline, math.inf)
+
+
+BASELINES: dict[str, Callable[[Rewards], Tensor]] = {
+    **{name: partial(_of_total, name) for name in get_args(Baseline)},
+    "standardize_terms": standardize_terms,
+}
+"""Each gives scores [Q, G] that are yet to be held to `MAX_SCORE`."""
 
 
 def kl_estimate(policy_T: Tensor, reference_T: Tensor, estimator: KLEstimator) -> Tensor:
@@ -40,7 +86,7 @@ def token_advantages(
 ) -> list[Tensor]:
     """Each response's score lies on its last token, and each token pays for the KL from it on."""
     to_go = [
-        score - algorithm.kl.coef * kl_T.double().flip(0).cumsum(0).flip(0)
+        score - algorithm.kl.coef_in("reward") * kl_T.double().flip(0).cumsum(0).flip(0)
         for score, kl_T in zip(scores, kl, strict=True)
     ]
     flat = torch.cat(to_go)

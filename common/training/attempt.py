@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 from common.memory.shortage import OutOfMemory, drop_frames, memory_for
 from common.memory.usage import free_unused
+from common.models.prompt import Entropy
 from common.training.batching import Example, count_tokens
 from common.training.learner import Learner, Logprobs, TokenLosses
 
@@ -33,15 +35,22 @@ class Attempt:
             raise
 
     def accumulate(
-        self, learner: Learner, examples: Sequence[Example], losses: TokenLosses, sequences: int
+        self,
+        learner: Learner,
+        examples: Sequence[Example],
+        losses: TokenLosses,
+        sequences: int,
+        divisor: int | None = None,
+        entropy: Entropy = "off",
     ) -> tuple[float, Logprobs]:
+        accumulate = partial(learner.accumulate, examples, losses, sequences, divisor, entropy)
         # ZeRO's other workers wait inside the pass, so it cannot begin again.
         if not self._has_updated or learner.backend.policy.in_lockstep:
-            return learner.accumulate(examples, losses, sequences)
+            return accumulate()
         while True:
             try:
                 with memory_for("an update"):
-                    return learner.accumulate(examples, losses, sequences)
+                    return accumulate()
             except OutOfMemory as shortage:
                 drop_frames(shortage)
                 # First at the same size, which keeps the bits, since emptied caches may be enough.

@@ -8,6 +8,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+from common.config.schema import TrainConfig
 from common.models.packing import Tree
 from common.models.policy import Policy
 from common.models.precision import split_masters, trained_weights
@@ -32,12 +33,14 @@ class Backend(Protocol):
 
 
 class SingleBackend:
-    def __init__(self, policy: Policy, max_grad_norm: float) -> None:
+    def __init__(
+        self, policy: Policy, max_grad_norm: float, train: TrainConfig | None = None
+    ) -> None:
         self.policy = policy
         self.forward: Forward = policy
         masters = split_masters(policy)
         self.masters: Sequence[Tensor] = list(masters.values())
-        self.optimizer = _adam(self.masters)
+        self.optimizer = _adam(self.masters, train)
         self._apart = {weight: master for weight, master in masters.items() if master is not weight}
         for weight, master in self._apart.items():
             weight.register_post_accumulate_grad_hook(partial(_hand_over_gradient, master))
@@ -69,12 +72,16 @@ def _hand_over_gradient(master: Tensor, weight: Tensor) -> None:
     master.grad = gradient.float() if master.grad is None else master.grad.add_(gradient)
 
 
-def build_adam(policy: Policy) -> torch.optim.Adam:
-    return _adam(trained_weights(policy))
+def build_adam(policy: Policy, train: TrainConfig | None = None) -> torch.optim.Adam:
+    return _adam(trained_weights(policy), train)
 
 
-def _adam(weights: Sequence[Tensor]) -> torch.optim.Adam:
-    return torch.optim.Adam(weights, betas=(0.9, 0.95), fused=True)
+def _adam(weights: Sequence[Tensor], train: TrainConfig | None) -> torch.optim.Adam:
+    """Without `train`, as in the warm start, it has the default betas and no decay."""
+    settings = train or TrainConfig
+    first, second = settings.betas
+    kind = torch.optim.AdamW if settings.weight_decay else torch.optim.Adam
+    return kind(weights, betas=(first, second), weight_decay=settings.weight_decay, fused=True)
 
 
 def optimizer_state(backend: Backend) -> dict[str, Tensor]:

@@ -31,6 +31,8 @@ class Progress:
     before: dict[str, float] = field(default_factory=dict)
     after: dict[str, float] = field(default_factory=dict)
     """The figures of the first and of the latest validation."""
+    extra_rounds: int = 0
+    """The batches that dynamic sampling has taken from the data, beyond one for each step."""
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -9,7 +10,7 @@ from torch import Tensor
 from common.console import warn
 from common.errors import UserError
 from common.models.packing import Tree
-from common.models.prompt import Decoding, Prompt
+from common.models.prompt import Decoding, Entropy, Prompt
 from common.parallel.world import ALONE, World
 from common.training.backend import Backend, Forward
 from common.training.batching import Example, as_trees, deal, micro_batches
@@ -20,6 +21,7 @@ MAX_BAD_UPDATES_IN_A_ROW = 3
 TokenLosses = Callable[[Sequence[Example], Tensor], Tensor]
 """From a micro-batch and its tokens' log-probs to the loss of each token."""
 Logprobs = dict[Example, Tensor]
+"""In both, the log-probs have a second column where their entropy is asked for."""
 
 
 class Learner:
@@ -29,7 +31,7 @@ class Learner:
         self, backend: Backend, decoding: Decoding, micro_batch_tokens: int, world: World = ALONE
     ) -> None:
         self.backend = backend
-        self._decoding = decoding
+        self.decoding = decoding
         self.micro_batch_tokens = micro_batch_tokens
         self.world = world
         self._bad_updates = 0
@@ -37,24 +39,32 @@ class Learner:
         self._filler = [Tree(Prompt("", letter * 2, ()), [letter])]
 
     @torch.no_grad()
-    def measure(self, forward: Forward, examples: Iterable[Example]) -> Logprobs:
-        return self._run(forward, list(examples), lambda batch, logprobs: torch.zeros(()))[1]
+    def measure(
+        self, forward: Forward, examples: Iterable[Example], entropy: Entropy = "off"
+    ) -> Logprobs:
+        return self._run(forward, list(examples), lambda *_: torch.zeros(()), entropy)[1]
 
     def accumulate(
-        self, examples: Iterable[Example], token_losses: TokenLosses, sequences_in_update: int
+        self,
+        examples: Iterable[Example],
+        token_losses: TokenLosses,
+        sequences_in_update: int,
+        divisor: int | None = None,
+        entropy: Entropy = "off",
     ) -> tuple[float, Logprobs]:
         """Adds up the gradient. Returns the loss, and the log-probs that it came from."""
 
         def learn(batch: Sequence[Example], logprobs: Tensor) -> Tensor:
             if batch:
                 lengths = [len(example.ids) for example in batch]
-                loss = share_of_mean(token_losses(batch, logprobs), lengths, sequences_in_update)
+                losses = token_losses(batch, logprobs)
+                loss = share_of_mean(losses, lengths, sequences_in_update, divisor)
             else:
                 loss = 0 * logprobs.sum()
             self.backend.backward(loss)
             return loss.detach()
 
-        return self._run(self.backend.forward, list(examples), learn)
+        return self._run(self.backend.forward, list(examples), learn, entropy)
 
     def step(self, rate: float) -> float:
         """Applies the gradient, and returns its norm before clipping."""
@@ -74,8 +84,10 @@ class Learner:
         forward: Forward,
         examples: Sequence[Example],
         use: Callable[[Sequence[Example], Tensor], Tensor],
+        entropy: Entropy,
     ) -> tuple[float, Logprobs]:
         shared = self.backend.policy.shares_prompts
+        decoding = replace(self.decoding, entropy=entropy)
         hands = deal(examples, self.world.size, shared)
         plans = [micro_batches(hand, self.micro_batch_tokens, shared) for hand in hands]
         batches = plans[self.world.rank]
@@ -85,7 +97,7 @@ class Learner:
         self.backend.policy.codec.prefetch(e.prompt for batch in batches for e in batch)
         shares, found = [], []
         for batch in batches:
-            logprobs = forward(as_trees(batch) or self._filler, self._decoding)
+            logprobs = forward(as_trees(batch) or self._filler, decoding)
             shares.append(use(batch, logprobs))
             found += [logprobs.detach()] if batch else []
         # Read only now, so that the host prepares each pass while the GPU runs the one before.

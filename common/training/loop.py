@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ from common.training.checkpoints import Checkpoints, Progress
 from common.training.rescue import describe_fate, release_memory
 from common.training.saving import export_model
 from common.training.schedule import Schedule, questions_of_step, with_stand_ins
-from common.training.steps import Step, StepResult
+from common.training.steps import Step, StepResult, Supply
 from common.training.symptoms import Symptoms
 from common.training.validation import Validator
 
@@ -51,6 +52,8 @@ class Loop:
     """The clock's reading at which the run would have begun, had it never been interrupted."""
     left_out: Collection[str] = ()
     """Ids of questions that keep their places in the order, and are not asked."""
+    max_rounds: int = 1
+    """The batches of questions that a step may take."""
     _saved_step: int = field(default=0, init=False)
     _logged_step: int = field(default=0, init=False)
 
@@ -107,14 +110,17 @@ class Loop:
 
     def _train(self) -> None:
         done, steps = self.progress.step, self.schedule.steps
-        numbers = range(done + 1, steps + 1)
+        taken = done + self.progress.extra_rounds
+        numbers = range(taken + 1, taken + (steps - done) * self.max_rounds + 1)
         with (
             deferring_signals(lambda: say_from_handler(STOPPING)) as stop,
             progress_bar("training", steps, done) as bar,
             self.backend.policy.codec.reading_ahead(map(self._questions_of, numbers)) as batches,
         ):
-            for step, asked in zip(numbers, batches, strict=True):
-                metrics = self._advance(step, asked)
+            remaining = iter(batches)
+            for step in range(done + 1, steps + 1):
+                supply = Supply(islice(remaining, self.max_rounds - 1), self.schedule)
+                metrics = self._advance(step, next(remaining), supply)
                 shown = {
                     name: metrics[key] for name, key in SHOWN_METRICS.items() if key in metrics
                 }
@@ -129,15 +135,16 @@ class Loop:
                     message = f"Saved and stopped after step {step}. The same command goes on."
                     raise Stopped(message, signal_number)
 
-    def _questions_of(self, step: int) -> list[Question]:
+    def _questions_of(self, batch: int) -> list[Question]:
         schedule = self.schedule
         size, per_step = len(self.questions), schedule.questions_per_step
-        numbers = questions_of_step(step, size, per_step, schedule.seed)
+        numbers = questions_of_step(batch, size, per_step, schedule.seed)
         return [self.questions[n] for n in with_stand_ins(numbers, self._gaps, size)]
 
-    def _advance(self, step: int, asked: Sequence[Question]) -> dict[str, float]:
-        result = self.take_step(step, asked, self.schedule.updates(step, len(asked)))
+    def _advance(self, step: int, asked: Sequence[Question], supply: Supply) -> dict[str, float]:
+        result = self.take_step(step, asked, self.schedule.updates(step, len(asked)), supply)
         self.progress.step = step
+        self.progress.extra_rounds += result.rounds - 1
         self._show(step, result)
         metrics = dict(result.metrics)
         failure: Exception | None = result.survived
@@ -155,7 +162,7 @@ class Loop:
                 self.progress.after = {}
                 # W&B keeps a step's first values, so it gets this line once that is whole.
                 self.folder.after_step = None
-        self.world.on_main(lambda: self._log(metrics, result.rollouts, asked))
+        self.world.on_main(lambda: self._log(metrics, result.rollouts, result.questions or asked))
         self._logged_step = step
         if failure:
             raise failure

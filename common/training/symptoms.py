@@ -40,7 +40,15 @@ def _signs(result: StepResult) -> Iterator[str]:
         return
     # With a KL, a run that the reward tells nothing still has a gradient.
     are_equal = len(rollouts) > 1 and len({line["score"] for line in rollouts}) == 1
-    if are_equal or result.metrics["grad_norm"] == 0:
+    if result.metrics.get("sampling/filled", 1) < 1:
+        yield (
+            "dynamic sampling found too few groups that vary to fill a step, and learned from "
+            "those alone. The questions may be too easy or too hard: see sampling/varied, or "
+            "raise algorithm.dynamic_sampling.max_rounds."
+        )
+    if result.metrics.get("sampling/filled") != 0 and (
+        are_equal or result.metrics["grad_norm"] == 0
+    ):
         yield (
             "the reward gave no gradient, since the responses that are compared all scored the "
             "same. Read some in rollouts/: the questions may be too easy or too hard, or the "

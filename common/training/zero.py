@@ -29,7 +29,7 @@ MAX_GATHERED_ELEMENTS = 1_000_000_000
 class ZeroBackend:
     def __init__(self, policy: Policy, config: ZeroSettings, world: World) -> None:
         self.policy = policy
-        self.optimizer = build_adam(policy)
+        self.optimizer = build_adam(policy, config.train)
         has_masters = policy.compute_dtype != torch.float32
         exact = {w: policy.master_of(w) for w in trained_weights(policy) if has_masters}
         for weight in exact:

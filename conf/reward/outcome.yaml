@@ -6,6 +6,10 @@ alpha:
   patterns: 0.0
   alignment: 0.0
   redundancy: 0.0
+  overlong: ${if_equal:${algorithm.name},dapo,1.0,0.0}
+
+# Factors on alphas that change over the steps, such as `consistency: {steps: 100}`.
+ramp: {}
 
 # Read an answer only from the tags or the box that the prompt asks for.
 strict_answers: false
@@ -30,6 +34,8 @@ terms:
     _target_: common.rewards.outcome.Accuracy
   format:
     _target_: common.rewards.outcome.Format
+  overlong:
+    _target_: common.rewards.length.Overlong
   consistency:
     _target_: scs.consistency.Consistency
     truncation_ratio: ${reward.scs.truncation_ratio}

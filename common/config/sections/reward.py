@@ -1,14 +1,19 @@
 """The terms of the reward, and their weights."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from typing import Annotated, Any
 
-from pydantic import Field, PositiveInt, TypeAdapter, ValidationError
+from pydantic import Field, NonNegativeFloat, PositiveInt, TypeAdapter, ValidationError
 
 from common.config.sections.base import Section, Text, describe_fault
 
-METHOD_TERMS = ("accuracy", "format", "consistency", "patterns", "alignment", "redundancy")
+# The config.yaml of older runs lacks these, which means that they had no weight.
+_LATER_TERMS = {"overlong": "common.rewards.length.Overlong"}
+METHOD_TERMS = (
+    *("accuracy", "format", "consistency", "patterns", "alignment", "redundancy"),
+    *_LATER_TERMS,
+)
 
 
 @dataclass(frozen=True)
@@ -40,11 +45,28 @@ class _NoSettings(Section):
 _SETTINGS_BY_TARGET: dict[str, type] = {
     "common.rewards.outcome.Accuracy": _NoSettings,
     "common.rewards.outcome.Format": _NoSettings,
+    "common.rewards.length.Overlong": _NoSettings,
     "scs.consistency.Consistency": SCSConfig,
     "rlrr.terms.Patterns": _RLRRTermConfig,
     "rlrr.terms.Alignment": _RLRRTermConfig,
     "rlrr.terms.Redundancy": _RLRRTermConfig,
 }
+
+
+@dataclass(frozen=True)
+class RampConfig(Section):
+    """A factor on an alpha, which goes in a line from `first` at step 1 to `last` at `steps`."""
+
+    first: NonNegativeFloat = 0.0
+    last: NonNegativeFloat = 1.0
+    steps: Annotated[int, Field(ge=2)] | None = None
+    """None is the run's last step."""
+
+    def factor(self, step: int, steps_of_run: int) -> float:
+        end = self.steps or steps_of_run
+        if step >= end:
+            return self.last
+        return self.first + (self.last - self.first) * (step - 1) / (end - 1)
 
 
 @dataclass(frozen=True)
@@ -56,6 +78,13 @@ class RewardConfig(Section):
     custom_messages: bool
     terms: dict[str, dict[str, Any]]
     strict_answers: bool = False
+    ramp: dict[str, RampConfig] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name, target in _LATER_TERMS.items():
+            if name not in self.alpha | self.terms | self.custom:
+                object.__setattr__(self, "alpha", self.alpha | {name: 0.0})
+                object.__setattr__(self, "terms", self.terms | {name: {"_target_": target}})
 
     @property
     def weights(self) -> dict[str, float]:
@@ -79,6 +108,9 @@ def reward_problems(reward: RewardConfig) -> Iterator[str]:
             yield f"reward.alpha.{name} weights no term. The terms are {', '.join(known)}."
         elif name in reward.weights and name not in reward.terms | reward.custom:
             yield f"reward.alpha.{name} weights a term that was removed from reward.terms."
+    for name in reward.ramp:
+        if name not in known:
+            yield f"reward.ramp.{name} ramps no term. The terms are {', '.join(known)}."
     for name in reward.terms.keys() - reward.alpha.keys():
         yield f"reward.terms.{name} has no weight. Add +reward.alpha.{name}=1."
     for name in reward.custom.keys() & {*METHOD_TERMS, *reward.terms, "total"}:
@@ -93,7 +125,7 @@ def _term_problems(reward: RewardConfig, name: str) -> Iterator[str]:
     try:
         settings = reward.settings_of(name)
     except ValidationError as error:
-        known = ", ".join(field.name for field in fields(_SETTINGS_BY_TARGET[target])) or "none"
+        known = ", ".join(one.name for one in fields(_SETTINGS_BY_TARGET[target])) or "none"
         # A list with one bad item is also reported as too short, and the first fault says more.
         faults = {fault["loc"][0]: fault for fault in reversed(error.errors())}
         for setting, fault in reversed(faults.items()):

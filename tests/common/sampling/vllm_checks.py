@@ -33,8 +33,8 @@ def sample(engine, prompt, decoding=DECODING, prefix=(), seed=0):
 
 
 @torch.no_grad()
-def gap(policy, prompt, done, prefix=()):
-    ours = policy([Tree(prompt, [prefix + done.ids])], DECODING)[len(prefix) :]
+def gap(policy, prompt, done, prefix=(), decoding=DECODING):
+    ours = policy([Tree(prompt, [prefix + done.ids])], decoding)[len(prefix) :]
     return (ours.cpu() - torch.tensor(done.logprobs)).abs().max().item()
 
 
@@ -67,6 +67,7 @@ def check_engine(source):
     )
 
     check_without_logprobs(engine, prompt)
+    check_nucleus(engine, policy, prompt)
 
     if prompt.images:
         check_image_work(engine, prompts[2])
@@ -95,6 +96,14 @@ def check_without_logprobs(engine, prompt):
     assert [settings.logprobs for settings in generate.call_args.args[1]] == [0, 0, None, None]
     assert all(done.logprobs for done in full)
     assert bare == [replace(done, logprobs=()) for done in full]
+
+
+def check_nucleus(engine, policy, prompt):
+    for top_p, top_k in (0.8, 0), (1.0, 20), (0.5, 20):
+        decoding = replace(DECODING, top_p=top_p, top_k=top_k)
+        done = sample(engine, prompt, decoding)
+        assert gap(policy, prompt, done, decoding=decoding) < TOLERANCE
+        assert gap(policy, prompt, done) > 0.1
 
 
 def spy(owner, name):

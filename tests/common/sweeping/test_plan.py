@@ -15,7 +15,7 @@ from common.tracking.run_folder import open_run_folder
 from tests.helpers import ROOT
 
 SETTINGS = {
-    "algorithms": 8,
+    "algorithms": 18,
     "alpha": 9,
     "models": 6,
     "pattern_subsets": 4,
@@ -88,6 +88,7 @@ def test_every_sweep_composes_with_the_papers_experiment(sweep, name):
     if name == "algorithms":
         tables = {c.algorithm.name: (c.rollout.samples, c.reward.scs.resamples) for c in configs}
         assert tables["grpo"] == (16, 8) and tables["reinforce_pp"] == (1, 8)
+        assert tables["dapo"] == tables["gdpo"] == tables["rloo"]
     if name == "models":
         assert len({config.model.name for config in configs}) == 3
 

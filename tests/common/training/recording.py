@@ -96,11 +96,11 @@ def record(name, overrides, folder, world):
             moments.update(now)
         return norm
 
-    def accumulate(learner, examples, token_losses, count):
+    def accumulate(learner, examples, token_losses, *rest):
         is_poisoned = name == "not_finite" and len(seen["norms"]) == 1 and world.is_main
         factor = torch.nan if is_poisoned else 1
         with Messages(seen["sent"]) if name == "bfloat16" else nullcontext():
-            return real_accumulate(learner, examples, lambda *a: factor * token_losses(*a), count)
+            return real_accumulate(learner, examples, lambda *a: factor * token_losses(*a), *rest)
 
     def embed(policy, pack):
         if torch.is_grad_enabled():
