@@ -12,9 +12,13 @@ from common.interop.rows import read_question
 from common.interop.trl_sampler import TRLSampler
 from common.models.answer_form import form_for
 from common.models.borrowed import Chat, ChatPrompt, parts_of
+from common.models.chat import opening_of
 from common.rewards.term import StepContext
-from common.sampling.rollout import Group, Response
+from common.sampling.rollout import Group, Response, response_text
 from common.seeding import derive_seed
+
+# Enough for `<think>` and the space after it, if each character is a token.
+OPENING_TOKENS = 16
 
 
 class BatchReader:
@@ -84,10 +88,13 @@ class BatchReader:
         )
         form = form_for(wording, question.options)
         ids = tuple(codec.inputs_of(turns, images)["input_ids"][0].tolist())
-        prompt = ChatPrompt(text, ids, images, form=form, turns=chat, first_sample=first_sample)
+        opening = opening_of(codec.decode(ids[-OPENING_TOKENS:]))
+        prompt = ChatPrompt(
+            text, ids, images, form=form, opening=opening, turns=chat, first_sample=first_sample
+        )
         responses = []
         for own in sampled:
-            said = codec.decode(own)
+            said = response_text(self._sampler, prompt, own)
             is_cut_off = not own or own[-1] not in codec.stop_ids
             responses.append(Response(said, form.read(said, question.options), own, (), is_cut_off))
         return Group(question, prompt, responses)

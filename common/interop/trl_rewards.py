@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from common.assembly.rewards import build_reward, warn_of_obstacles
@@ -11,7 +11,6 @@ from common.config.schema import Config
 from common.errors import UserError
 from common.files import as_json
 from common.rewards.term import Judgement, StepContext
-from common.rewards.total import Reward
 from common.sampling.rollout import Group
 from common.tasks.calling import compose_config, split_overrides
 
@@ -102,7 +101,7 @@ class _RewardFunction:
         }
         batch = self._judge.batch(trainer, prompts, completion_ids, columns)
         name, whole = self.__name__, self._judge.reward
-        alone = Reward({name: whole.terms[name]}, whole.alphas)
+        alone = replace(whole, terms={name: whole.terms[name]})
         judgements, paid = [Judgement(None)] * len(prompts), {}
         judged = alone.judge(batch.groups, batch.context) if batch.groups else []
         for places, verdicts in zip(batch.places, judged, strict=True):

@@ -30,6 +30,9 @@ class TRLSampler:
             max_new_tokens=setting("max_new_tokens", "max_tokens", "max_completion_length"),
             min_new_tokens=setting("min_new_tokens", "min_tokens") or 0,
             temperature=setting("temperature"),
+            top_p=setting("top_p") or 1.0,
+            # vLLM's word for no limit is -1.
+            top_k=max(setting("top_k") or 0, 0),
         )
 
     def decode(self, ids: Sequence[int]) -> str:

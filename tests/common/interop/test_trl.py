@@ -117,7 +117,10 @@ def test_the_pages_example_trains_for_two_steps(warm_tiny, minilm, tmp_path, mon
 
 def test_every_term_equals_our_own_trainers(trainer_for, warm_tiny, minilm):
     policy = policy_from(warm_tiny, "model.max_pixels=7056")
-    sampler, decoding = TransformersSampler(policy, 16384), Decoding(40, temperature=0.9)
+    sampler, decoding = (
+        TransformersSampler(policy, 16384),
+        Decoding(40, temperature=0.9, top_p=0.95, top_k=3),
+    )
     context = StepContext(1, 2, derive_seed(7, 1), sampler, decoding)
     questions = [shapes_question("train", number) for number in range(3)]
     asked = [(question, policy.codec.prompt(question)) for question in questions]
@@ -126,7 +129,12 @@ def test_every_term_equals_our_own_trainers(trainer_for, warm_tiny, minilm):
     verdicts = [verdict for of_group in reward.judge(groups, context) for verdict in of_group]
     rows = [shapes_row(number) for number in range(3) for _ in range(4)]
     trainer = trainer_for(
-        trl_rewards("reward=both"), seed=7, temperature=0.9, max_completion_length=40
+        trl_rewards("reward=both"),
+        seed=7,
+        temperature=0.9,
+        top_p=0.95,
+        top_k=3,
+        max_completion_length=40,
     )
     paid = pay(trainer, rows, [list(r.ids) for group in groups for r in group.responses])
     for name, alpha in reward.alphas.items():
@@ -244,6 +252,14 @@ def test_rows_of_every_form_are_read(trainer_for, capsys):
     assert "There is no reward for the row that asks 'What colour" in "".join(capsys.readouterr())
 
 
+def test_a_think_block_that_the_template_opens_belongs_to_the_response(trainer_for):
+    trainer = trainer_for(trl_rewards("reward=outcome +reward.ramp.format.first=0.5"))
+    trainer.processing_class.chat_template += "<think>{{ '\\n' }}"
+    trainer.state.max_steps = 2
+    rest = "So.</think><answer>B</answer>"
+    assert pay_texts(trainer, ROW, rest, f"<think>{rest}")["format"] == [0.25, 0]
+
+
 def test_what_scs_cannot_do_is_refused_and_rlrr_goes_on(trainer_for, minilm, monkeypatch):
     trainer = trainer_for(trl_rewards(SCS_ALONE))
     zero3 = SimpleNamespace(zero_stage=3)
@@ -269,6 +285,18 @@ def test_what_scs_does_otherwise_than_trl_gets_a_warning(trainer_for, capsys):
     pay_texts(trainer, {"prompt": ASK}, "<think>It is")
     said = "".join(capsys.readouterr())
     assert all(text in said for text in ("repetition_penalty=1.1", "not with vLLM", "no image"))
+
+
+def test_a_terms_own_model_is_loaded_whole_under_zero3(deepspeed_installed):
+    from transformers.integrations import deepspeed
+
+    from common.models.borrowed import loading_beside_a_trainer
+    from common.models.sharding import sharded_loading
+
+    with sharded_loading({"zero_optimization": {"stage": 3}}):
+        with loading_beside_a_trainer():
+            assert not deepspeed.is_deepspeed_zero3_enabled()
+        assert deepspeed.is_deepspeed_zero3_enabled()
 
 
 def test_mistakes_are_named(trainer_for):
