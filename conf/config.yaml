@@ -74,6 +74,7 @@ rollout:
 train:
   steps: null
   epochs: null
+  branch_from: null
   lr: 1.0e-6
   schedule: cosine
   warmup: 0.03

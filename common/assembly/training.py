@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from torch import Tensor
@@ -23,7 +24,9 @@ from common.parallel.world import World
 from common.planning.fitting import fit_to_gpu
 from common.rewards.total import Reward
 from common.sampling.sampler import Engine
+from common.tracking.branching import check_branch
 from common.tracking.environment import record_algorithm_files
+from common.tracking.lineage import order_seed
 from common.tracking.run_folder import RunFolder
 from common.training.backend import Backend, Forward, SingleBackend
 from common.training.checkpoints import Checkpoint, Checkpoints, Progress
@@ -57,13 +60,16 @@ def train(
                 f"The usable questions have changed since {checkpoint.folder} was saved. Restore "
                 "the data to go on, or choose another output_dir."
             )
+        seed = world.on_main(partial(order_seed, folder.path, config))
+        schedule = replace(_plan(config, len(dataset.train)), seed=seed)
+        world.on_main(partial(check_branch, folder, bool(checkpoint), schedule.steps))
         backend = _build_backend(config, codec, start, checkpoint, world)
         if checkpoint:
             say(f"Resuming from {checkpoint.folder}.")
             checkpoints.restore_optimizer(backend, checkpoint)
         progress = checkpoint.progress if checkpoint else progress
         engine = build_engine(config, backend.policy, dataset.train + dataset.validation)
-        schedule, left_out = _plan(config, len(dataset.train)), set(config.dataset.leave_out)
+        left_out = set(config.dataset.leave_out)
         dynamic = config.algorithm.dynamic_sampling
         return Loop(
             config=config.train,

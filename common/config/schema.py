@@ -179,6 +179,7 @@ class TrainConfig(Section):
     weight_decay: NonNegativeFloat = 0.0
     betas: Annotated[tuple[Beta, ...], Field(min_length=2, max_length=2)] = (0.9, 0.95)
     rollout_epochs: PositiveInt = 1
+    branch_from: Text | None = None
 
     @property
     def validation_limit(self) -> int | None:

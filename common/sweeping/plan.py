@@ -26,6 +26,10 @@ class Job:
     def title(self) -> str:
         return " ".join(map("=".join, self.values.items()))
 
+    @property
+    def extends_its_run(self) -> bool:
+        return self.config is not None and RunFolder(self.folder).is_extended_by(self.config)
+
 
 @dataclass(frozen=True)
 class Sweep:
@@ -77,7 +81,9 @@ def _finished_earlier(sweep: Sweep, path: Path) -> dict[str, Any]:
         label, command = stored["label"], stored["command"]
     except (DamagedFile, KeyError, TypeError, ValueError):
         raise UserError(f"{path} is damaged or not ours. Move it away; the jobs stay.") from None
-    if label != sweep.label and any(RunFolder(sweep.folder / name).has_results for name in jobs):
+    # The label names the length too.
+    is_another = label != sweep.label and not any(job.extends_its_run for job in sweep.jobs)
+    if is_another and any(RunFolder(sweep.folder / name).has_results for name in jobs):
         raise UserError(f"{sweep.folder} holds another sweep:\n  {command}\n{way_out}")
     # The sweep's file may have gained or lost a key since.
     keys = sweep.jobs[0].values.keys()

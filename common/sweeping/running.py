@@ -25,7 +25,7 @@ def run_sweep(sweep: Sweep, launch: Launch) -> None:
         raise UserError(sweep.jobs[0].refusal)
     # A plan is read on the console, so it is made again.
     lasting = (job for job in sweep.jobs if job.config and job.config.task.name != "plan")
-    finished = [job for job in lasting if is_finished(job.folder)]
+    finished = [job for job in lasting if is_finished(job.folder) and not job.extends_its_run]
     pending = [job for job in sweep.jobs if job.config and job not in finished]
     write_listing(sweep)
     _check_finished(job.config for job in finished if job.config)

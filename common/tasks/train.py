@@ -13,10 +13,14 @@ from common.console import mute, say, warn
 from common.data.datasets import Dataset
 from common.errors import UserError
 from common.files import needing_room
+from common.folders import by_step
 from common.formats import read_versioned
 from common.parallel.world import ALONE, World, joined_world
 from common.rewards.total import Reward
+from common.tracking.branching import branching, is_new_branch
+from common.tracking.extending import extend
 from common.tracking.inputs import hold_to_questions
+from common.tracking.parent import find_parent
 from common.tracking.run_folder import RunFolder, open_run_folder
 from common.tracking.summary import describe_run
 from common.tracking.wandb_run import mirrored
@@ -32,7 +36,9 @@ def run(config: Config) -> None:
     else:
         dataset, _ = _load_inputs(config)
         with open_run_folder(config) as folder:
-            if folder.summary_file.exists():
+            if is_new_branch(folder, config):
+                find_parent(config)
+            elif folder.summary_file.exists() and not folder.is_extended_by(config):
                 hold_to_questions(folder, config, dataset.questions)
                 _report(folder, ran=False)
                 return
@@ -58,8 +64,10 @@ def train_in(world: World, config: Config) -> None:
     with ExitStack() as held:
         held.enter_context(needing_memory(config))
         folder = world.on_main(lambda: held.enter_context(open_run_folder(config)))
+        world.on_main(lambda: held.enter_context(branching(folder, config)))
         faults = world.on_main(partial(hold_to_questions, folder, config, dataset.questions))
         dataset = dataset.without(faults)
+        world.on_main(partial(extend, folder, config))
         if world.on_main(folder.summary_file.exists):
             world.on_main(lambda: _report(folder, ran=False))
             return
@@ -97,4 +105,8 @@ def _report(folder: RunFolder, ran: bool) -> None:
         _draw_page(folder)
     if not ran:
         say("This run has finished. To start afresh, delete its folder or set output_dir.")
+        if by_step(folder.checkpoints):
+            say(
+                f"To extend it, raise train.steps or train.epochs and give output_dir={folder.path}"
+            )
     say(describe_run(read_versioned(folder.summary_file), folder.path))

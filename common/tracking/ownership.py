@@ -42,6 +42,7 @@ def _inputs(config: Config) -> Iterator[tuple[str, str]]:
     dataset, task = config.dataset, config.task
     named = {
         "model.name": config.model.name if Path(config.model.name).expanduser().exists() else None,
+        "train.branch_from": config.train.branch_from if task.name == "train" else None,
         "dataset.path": dataset.path,
         "dataset.validation_path": dataset.validation_path,
         "dataset.image_folder": dataset.image_folder,

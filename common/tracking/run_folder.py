@@ -18,6 +18,7 @@ from common.files import json_line, recover_folder, write_jsonl, write_text
 from common.folders import by_step, free_name, remove_saved, step_name
 from common.formats import read_versioned, write_versioned
 from common.tracking.environment import describe_environment, digest_reward_files
+from common.tracking.lineage import LENGTH_KEYS, is_longer
 from common.tracking.ownership import endangered_input, written_by
 
 RESULTS = (
@@ -57,6 +58,10 @@ def may_differ_in_a_run(key: str) -> bool:
     return is_free_to_change(key) or bool(DATA_PATHS.fullmatch(key))
 
 
+def list_changes(changes: Mapping[str, tuple[object, object]]) -> str:
+    return "".join(f"\n  {key}: {was} then, {now} now" for key, (was, now) in changes.items())
+
+
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -71,6 +76,23 @@ class RunFolder:
     @property
     def has_results(self) -> bool:
         return any(p.exists() and p.stat().st_size for p in map(self.path.joinpath, RESULTS))
+
+    @property
+    def finished_at(self) -> int | None:
+        """The last step of a training run that has finished."""
+        summary = read_versioned(self.summary_file) if self.summary_file.exists() else {}
+        return summary.get("steps")
+
+    def is_extended_by(self, config: Config) -> bool:
+        """Whether the config is that of the run in here, but for more steps or epochs."""
+        stored = self.path / "config.yaml"
+        if not (config.task.name == "train" and self.has_results and stored.exists()):
+            return False
+        then = read_config(stored)
+        changed = {key for key in differences(then, config) if not may_differ_in_a_run(key)}
+        if not (changed and changed <= set(LENGTH_KEYS)):
+            return False
+        return is_longer(then.train, config.train, self.finished_at)
 
     def log_checked(self, step: int, records: Sequence[Mapping[str, object]]) -> None:
         (self.path / "checked").mkdir(exist_ok=True)
@@ -166,11 +188,9 @@ class RunFolder:
         if makes_way:
             self._set_plan_aside()
             return
-        changed = "".join(
-            f"\n  {key}: {was} then, {now} now"
-            for key, (was, now) in differences(stored, config).items()
-            if not may_differ_in_a_run(key)
-        )
+        changed = {
+            k: v for k, v in differences(stored, config).items() if not may_differ_in_a_run(k)
+        }
         if not self.has_results:
             # It failed before its first step, and these may be the settings that mend it.
             if changed:
@@ -178,16 +198,32 @@ class RunFolder:
         elif stored.task.name != config.task.name:
             raise UserError(f"{self.path} holds a run of task={stored.task.name}. {way_out}")
         elif config.task.name not in QUICK_TASKS:
-            if changed:
+            if is_extended := self.is_extended_by(config):
+                self._require_last_checkpoint()
+            elif changed:
+                branch = f" train.branch_from={self.path} goes on from it in another folder."
                 raise UserError(
-                    f"{self.path} holds a run with other settings:{changed}\nTo go on with it, "
-                    f"give its values and output_dir={self.path}. Otherwise: {way_out}"
+                    f"{self.path} holds a run with other settings:{list_changes(changed)}\nTo go "
+                    f"on with it, give its values and output_dir={self.path}."
+                    f"{branch * bool(by_step(self.checkpoints))} Otherwise: {way_out}"
                 )
             has_trained = config.task.name == "train" and self.summary_file.exists()
-            if has_trained and stored.dataset.leave_out != config.dataset.leave_out:
+            if (
+                has_trained
+                and not is_extended
+                and stored.dataset.leave_out != config.dataset.leave_out
+            ):
                 warn(f"{self.path} was finished with another dataset.leave_out. {way_out}")
             if environment["reward_files"] != digest_reward_files(config.reward):
                 warn(f"A reward file has changed since the steps in {self.path} were taken.")
+
+    def _require_last_checkpoint(self) -> None:
+        if (last := self.finished_at) and last not in by_step(self.checkpoints):
+            raise UserError(
+                f"{self.path} cannot be extended: it has no checkpoint of its last step, and so "
+                "no optimizer. A run saves one unless train.save_every=0. To start a new run from "
+                f"its weights, give model.name={self.final} and another output_dir."
+            )
 
     def _refuse_strangers(self, names: Sequence[str], remark: str) -> None:
         for name in names:

@@ -13,6 +13,7 @@ FILES = {
     "rollouts": "every response, with its rewards",
     "checked": "each validation response, with the faults in its reasoning",
     "skipped.jsonl": "the questions that were left out, and why",
+    "lineage.json": "where the run branched from, or was extended",
     "summary.json": "these figures",
 }
 
