@@ -2,7 +2,7 @@
 
 The warm start has shuffled options, so it teaches the tags and the colours' names but no letter.
 RL then has the options in one order, and only the reward says which letter goes with a colour.
-`pytest tests/test_learning.py --seeds 3,4,5` tries other seeds.
+`pytest tests/test_learning.py --seeds 3,4,5` tries other seeds, and all the further algorithms.
 """
 
 from statistics import fmean
@@ -36,7 +36,15 @@ TASK = (
     "train.save_every=0",
 )
 ALGORITHMS = ["rloo", "grpo", "reinforce_pp", "reinforce_pp_baseline"]
+FURTHER = ["gspo", "dapo", "dr_grpo", "cispo", "gdpo"]
 BLANK = Image.new("RGB", (84, 84), "white")
+
+
+def pytest_generate_tests(metafunc):
+    """The suite has time for one, and checks the gradients of the others against TRL's."""
+    if "further" in metafunc.fixturenames:
+        is_suite = metafunc.config.getoption("seeds") == "0"
+        metafunc.parametrize("further", FURTHER[:1] if is_suite else FURTHER)
 
 
 @pytest.fixture(scope="module")
@@ -74,7 +82,16 @@ def stays_near_chance(run):
     ("algorithm", "reward"), [*((name, "outcome") for name in ALGORITHMS), ("rloo", "scs")]
 )
 def test_rl_lifts_tiny_from_chance(train, algorithm, reward):
-    run = train(algorithm, reward)
+    assert_lifted(train(algorithm, reward))
+
+
+def test_a_further_algorithm_lifts_it_too(train, further):
+    """With two updates in a step, since with one the losses would all be the same."""
+    settings = "train.batch_size=64", "algorithm.dynamic_sampling.max_rounds=2"
+    assert_lifted(train(further, "outcome", *settings))
+
+
+def assert_lifted(run):
     summary, (first, last) = read_summary(run), sampled_accuracy(run)
     assert first < 0.35 and summary["accuracy_before"] < 0.35
     assert last > 0.8 and summary["accuracy_after"] >= 0.9
