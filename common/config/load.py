@@ -1,7 +1,7 @@
 """From Hydra's composed config to a checked `Config`, and to and from config.yaml."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import chdir, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -29,9 +29,10 @@ CONF_FOLDER = Path(__file__).resolve().parents[2] / "conf"
 
 register_resolvers()
 _SCHEMA = TypeAdapter(Config)
+Check = Callable[[Config], Iterable[str]]
 
 
-def compose_config(overrides: Sequence[str] = ()) -> Config:
+def compose_config(overrides: Sequence[str] = (), check: Check = find_problems) -> Config:
     """The config that the command line would run with these overrides."""
     with _apart_from_other_hydra():
         # By its path, since many users of Hydra have a `conf` of their own.
@@ -39,7 +40,7 @@ def compose_config(overrides: Sequence[str] = ()) -> Config:
             composed = compose("config", list(overrides), return_hydra_config=True)
         HydraConfig.instance().set_config(composed)
         settings = OmegaConf.masked_copy(composed, [str(k) for k in composed if k != "hydra"])
-        return parse_config(settings)
+        return parse_config(settings, check)
 
 
 def first_sweep(overrides: Sequence[str]) -> str | None:
@@ -69,9 +70,9 @@ def job_scope() -> Iterator[None]:
         yield
 
 
-def parse_config(composed: DictConfig) -> Config:
+def parse_config(composed: DictConfig, check: Check = find_problems) -> Config:
     config = _typed(OmegaConf.to_container(composed, resolve=True, throw_on_missing=True))
-    if problems := list(find_problems(config)):
+    if problems := list(check(config)):
         raise UserError(list_problems(problems))
     # A null leaves an option to the template, which can tell that from being given None.
     options = {k: v for k, v in config.prompt.template_options.items() if v is not None}

@@ -7,18 +7,19 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from common.assembly.rewards import build_reward, warn_of_obstacles
+from common.config.load import compose_config, first_sweep, warn_of_unread
+from common.config.messages import as_user_errors
 from common.config.schema import Config
+from common.config.sections.reward import reward_problems
 from common.errors import UserError
 from common.files import as_json
 from common.rewards.term import Judgement, StepContext
 from common.sampling.rollout import Group
-from common.tasks.calling import compose_config, split_overrides
+from common.tasks.calling import split_overrides
 
 if TYPE_CHECKING:
     from common.interop.trl_batch import BatchReader
 
-# A file's reader reads the rows, and its path is never opened.
-READ_AS_FILE = ("dataset=file", "dataset.path=.")
 SETTINGS = re.compile(
     r"[+~]*(reward(?!\.custom)|dataset\.(columns|gold_numbers)|engine\.batch_tokens)\b"
 )
@@ -34,7 +35,13 @@ def trl_rewards(overrides: Sequence[str] = ()) -> list[Callable[..., list[float 
                 "takes reward=, its keys but for reward.custom, dataset.columns.*, "
                 "dataset.gold_numbers and engine.batch_tokens."
             )
-    judge = _Judge(compose_config([*READ_AS_FILE, *words]))
+    with as_user_errors():
+        if sweep := first_sweep(words):
+            raise UserError(f"{sweep} lists several values. Give trl_rewards one.")
+        # The data and the processes are TRL's, so our checks of those do not apply.
+        config = compose_config(["dataset=file", *words], lambda one: reward_problems(one.reward))
+    warn_of_unread([config], words)
+    judge = _Judge(config)
     return [_RewardFunction(name, judge) for name in judge.reward.terms]
 
 

@@ -299,6 +299,14 @@ def test_a_terms_own_model_is_loaded_whole_under_zero3(deepspeed_installed):
         assert deepspeed.is_deepspeed_zero3_enabled()
 
 
+def test_the_rewards_can_be_built_in_a_worker_of_torchrun(monkeypatch):
+    monkeypatch.setenv("LOCAL_RANK", "1")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    assert [one.__name__ for one in trl_rewards()] == ["accuracy", "format", "consistency"]
+    with pytest.raises(UserError, match="leaves nothing to agree"):
+        trl_rewards("reward.scs.resamples=1")
+
+
 def test_mistakes_are_named(trainer_for):
     for overrides in "rollout.temperature=0.5", "+reward.custom.mine=a.py:b", "dataset=shapes":
         with pytest.raises(UserError, match=f"{re.escape(overrides)} is not read in TRL"):
