@@ -5,6 +5,7 @@ Axes: N the tokens of a micro-batch, one sequence after another.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Protocol
 
 import torch
 from torch import Tensor
@@ -45,6 +46,10 @@ class Clip:
     high: float
 
 
+class ClippedLoss(Protocol):
+    def __call__(self, batch: MicroBatch, clip: Clip) -> Losses: ...
+
+
 def ppo(batch: MicroBatch, clip: Clip) -> Losses:
     return _clipped(ratio_of(batch.logprobs_N - batch.old_N), batch.advantages_N, clip)
 
@@ -63,7 +68,7 @@ def cispo(batch: MicroBatch, clip: Clip) -> Losses:
     return Losses(losses_N, {CLIP_FRACTION: (ratio_N > clip.high) & (batch.advantages_N != 0)})
 
 
-LOSSES: dict[str, Callable[[MicroBatch, Clip], Losses]] = {"ppo": ppo, "gspo": gspo, "cispo": cispo}
+LOSSES: dict[str, ClippedLoss] = {"ppo": ppo, "gspo": gspo, "cispo": cispo}
 
 
 def ratio_of(log_ratio: Tensor) -> Tensor:
