@@ -49,8 +49,8 @@ def train(
     checkpoint = checkpoints.newest_whole()
     dataset, codec, start = prepare(config, dataset, folder, world, reward)
     world.on_main(partial(record_algorithm_files, folder.path, config.algorithm, bool(checkpoint)))
-    config = fit_to_gpu(config, start, dataset.train + dataset.validation, world)
-    with needing_memory(config):
+    config = fit_to_gpu(config, start, dataset.train + dataset.validation, world, codec.path)
+    with needing_memory(config, codec.path):
         progress = Progress(digest_ids(dataset.questions))
         if checkpoint and checkpoint.progress.questions != progress.questions:
             raise UserError(

@@ -1,9 +1,13 @@
 """A policy's weights as a plain model has them: whole, and with any adapter merged in."""
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from transformers.core_model_loading import revert_weight_conversion
 
 from common.models.policy import Policy
 from common.models.sharding import gathered
@@ -33,3 +37,20 @@ def _merged(policy: Policy, read: Callable[[nn.Parameter], Tensor]) -> Iterator[
                 # A new tensor: merging in place and undoing it would wear the base down.
                 whole = whole.to(up.dtype).addmm(up, down, alpha=layer.scaling["default"])
         yield name.replace(".base_layer.", "."), whole
+
+
+def as_published(model: Any, weights: Iterable[tuple[str, Tensor]]) -> Iterator[tuple[str, Tensor]]:
+    """Under the names and in the shapes of the model's own files, which other libraries know.
+
+    A layer at a time, since one stored tensor may be made of several of its weights.
+    """
+    for _, of_layer in groupby(weights, key=lambda pair: _layer_of(pair[0])):
+        for name, weight in revert_weight_conversion(model, dict(of_layer)).items():
+            # transformers turns these experts as it loads them, and does not turn them back.
+            is_turned = model.config.model_type == "qwen3_vl_moe" and ".experts." in name
+            yield name, weight.mT if is_turned else weight
+
+
+def _layer_of(name: str) -> str:
+    """A weight that lies in no numbered layer goes by itself."""
+    return numbered[0] if (numbered := re.match(r".*?\.\d+\.", name)) else name
