@@ -13,6 +13,7 @@ except ImportError as error:
 
 from common.config.load import job_scope, parse_config, typed_overrides, warn_of_unread
 from common.config.messages import clear_errors
+from common.config.sections.reward import as_released
 from common.config.sweep_files import implies_multirun, register_sweeps
 from common.tasks.dispatch import run_task
 
@@ -28,6 +29,7 @@ def run_job(composed: DictConfig) -> None:
 def main() -> None:
     with clear_errors():
         register_sweeps()
+        sys.argv[1:] = as_released(sys.argv[1:])
         if implies_multirun(sys.argv[1:]):
             sys.argv.append("--multirun")
         run_job()

@@ -20,6 +20,7 @@ from common.config.keys import SIZES, flatten
 from common.config.messages import clear_errors, describe_invalid, list_problems
 from common.config.resolvers import register_resolvers
 from common.config.schema import Config
+from common.config.sections.reward import as_released
 from common.config.unread import describe_unread
 from common.console import warn
 from common.errors import UserError
@@ -37,7 +38,7 @@ def compose_config(overrides: Sequence[str] = (), check: Check = find_problems) 
     with _apart_from_other_hydra():
         # By its path, since many users of Hydra have a `conf` of their own.
         with initialize_config_dir(str(CONF_FOLDER), job_name="app", version_base="1.3"):
-            composed = compose("config", list(overrides), return_hydra_config=True)
+            composed = compose("config", as_released(overrides), return_hydra_config=True)
         HydraConfig.instance().set_config(composed)
         settings = OmegaConf.masked_copy(composed, [str(k) for k in composed if k != "hydra"])
         return parse_config(settings, check)

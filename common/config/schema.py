@@ -74,6 +74,11 @@ class AlgorithmConfig(Section):
         named = {} if self.supervised else {"baseline": self.baseline, "loss": self.loss}
         return {key: value for key, value in named.items() if value not in BUILT_IN[key]}
 
+    @property
+    def may_need_reference(self) -> bool:
+        """A user's loss may name it, which shows only once that file is imported."""
+        return not self.supervised and (self.kl.coef > 0 or "loss" in self.users_functions)
+
 
 @dataclass(frozen=True)
 class LoraConfig(Section):

@@ -39,7 +39,7 @@ def holdings(config: Config, weights: Weights, workers: int) -> Holdings:
     size, stage = BYTES[config.model.dtype], config.parallel.name
     if not config.task.trains:
         return Holdings(size * weights.total)
-    has_kl = config.algorithm.kl.coef > 0 and not config.algorithm.supervised
+    has_kl = config.algorithm.may_need_reference
     reference = size * weights.total / workers if has_kl and not config.model.lora.rank else 0
     held = reference + size * weights.total / (workers if stage == "zero3" else 1)
     shard = FLOAT32 * weights.trained / workers

@@ -11,7 +11,7 @@ from common.config.schema import Config
 from common.models.features import CACHE_BYTES
 from common.planning.card import GB, Card, Memory
 from common.planning.holdings import BYTES, FLOAT32, export_bytes, holdings
-from common.planning.rehearsal import Rehearsal, Sampling
+from common.planning.rehearsal import Rehearsal, Sampling, entropy_of
 from common.planning.workload import (
     batch_shapes,
     fullest_batches,
@@ -52,7 +52,7 @@ class Planner:
 
     def rehearsal(self, config: Config) -> Rehearsal:
         model = replace(config.model, head_chunk_tokens=None)
-        key = model, config.rollout, config.parallel.name == "zero3"
+        key = model, config.rollout, config.parallel.name == "zero3", entropy_of(config)
         if key not in self._rehearsals:
             self._rehearsals[key] = Rehearsal(self._architecture, config, self._images)
         return self._rehearsals[key]

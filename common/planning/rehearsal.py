@@ -13,7 +13,7 @@ from common.models.general_decoder import GeneralDecoder, can_pick_rows
 from common.models.loading import empty_policy
 from common.models.lora import add_lora
 from common.models.packing import Tree
-from common.models.prompt import Decoding
+from common.models.prompt import Decoding, Entropy
 from common.models.stand_in import stand_in
 from common.planning.caches import CacheBytes, cache_bytes
 from common.planning.longest import lengthened, longest_prompt
@@ -39,6 +39,15 @@ class Sampling:
     prefix_tokens: int = 0
 
 
+def entropy_of(config: Config) -> Entropy:
+    """At its most costly, since a plan does not import a user's loss."""
+    algorithm = config.algorithm
+    if algorithm.supervised:
+        return "off"
+    is_trained = algorithm.entropy_coef or "loss" in algorithm.users_functions
+    return "trained" if is_trained else "measured"
+
+
 class Rehearsal:
     """Every prompt is as long as `rollout.max_prompt_tokens`, and its images are the largest."""
 
@@ -58,7 +67,12 @@ class Rehearsal:
         codec.prefetch([self.prompt])
         rollout = config.rollout
         self._decoding = Decoding(
-            rollout.max_new_tokens, rollout.min_new_tokens, rollout.temperature
+            rollout.max_new_tokens,
+            rollout.min_new_tokens,
+            rollout.temperature,
+            top_p=rollout.top_p,
+            top_k=rollout.top_k,
+            entropy=entropy_of(config),
         )
         self._masters = SingleBackend(policy, config.train.max_grad_norm).masters
         self.train = cache(self._train)
@@ -88,11 +102,7 @@ class Rehearsal:
         self.policy.head.chunk_tokens = chunk_tokens
         for master in self._masters:
             master.grad = None if is_first else torch.empty_like(master)
-        branches = [[(0,) * length for length in lengths] for lengths in shape]
-        if not self.shared and sum(map(len, shape)) > 1:
-            # Real rows differ in length, and it takes only one short row to need a mask.
-            branches[-1][-1] = branches[-1][-1][1:] or (0, 0)
-        trees = [Tree(replace(self.prompt), own) for own in branches]
+        trees = [Tree(replace(self.prompt), [(0,) * n for n in lengths]) for lengths in shape]
         with self._metered() as reading:
             self.policy(trees, self._decoding).sum().backward()
         return reading

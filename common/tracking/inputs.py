@@ -140,7 +140,7 @@ def _binding(folder: RunFolder, config: Config) -> Sequence[str]:
     is_resumable = bool(by_step(folder.checkpoints))
     if folder.summary_file.exists() or not is_resumable:
         return ("weights", "questions") if folder.has_results else ()
-    needs_its_start = config.model.lora.rank or config.algorithm.kl.coef
+    needs_its_start = config.model.lora.rank or config.algorithm.may_need_reference
     return (
         ("weights", "questions")
         if needs_its_start and not folder.start.exists()

@@ -6,7 +6,8 @@ alpha:
   patterns: 0.0
   alignment: 0.0
   redundancy: 0.0
-  overlong: ${if_equal:${algorithm.name},dapo,1.0,0.0}
+  # A function of reward.custom may have this name too, and then has their usual weight.
+  overlong: ${if_equal:${oc.select:reward.custom.overlong,null},null,${if_equal:${algorithm.name},dapo,1.0,0.0},1.0}
 
 # Factors on alphas that change over the steps, such as `consistency: {steps: 100}`.
 ramp: {}

@@ -1,6 +1,7 @@
 """The terms of the reward, and their weights."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field, fields
 from typing import Annotated, Any
 
@@ -82,9 +83,15 @@ class RewardConfig(Section):
 
     def __post_init__(self) -> None:
         for name, target in _LATER_TERMS.items():
-            if name not in self.alpha | self.terms | self.custom:
-                object.__setattr__(self, "alpha", self.alpha | {name: 0.0})
-                object.__setattr__(self, "terms", self.terms | {name: {"_target_": target}})
+            alpha, terms = dict(self.alpha), dict(self.terms)
+            if name in self.custom:
+                # A user's function may have had this name before we did, and keeps it.
+                alpha.setdefault(name, 1.0)
+                terms.pop(name, None)
+            elif name not in alpha | terms:
+                alpha[name], terms[name] = 0.0, {"_target_": target}
+            object.__setattr__(self, "alpha", alpha)
+            object.__setattr__(self, "terms", terms)
 
     @property
     def weights(self) -> dict[str, float]:
@@ -101,6 +108,12 @@ class RewardConfig(Section):
         return settings | asdict(TypeAdapter(kind).validate_python(own))
 
 
+def as_released(overrides: Iterable[str]) -> list[str]:
+    """A command that adds a term of its own under a later term's name still may: `++` allows it."""
+    adds = rf"^\+(?=reward\.(alpha|terms)\.({'|'.join(_LATER_TERMS)})[.=])"
+    return [re.sub(adds, "++", override) for override in overrides]
+
+
 def reward_problems(reward: RewardConfig) -> Iterator[str]:
     known = list(dict.fromkeys([*METHOD_TERMS, *reward.terms, *reward.custom]))
     for name in reward.alpha:
@@ -113,7 +126,7 @@ def reward_problems(reward: RewardConfig) -> Iterator[str]:
             yield f"reward.ramp.{name} ramps no term. The terms are {', '.join(known)}."
     for name in reward.terms.keys() - reward.alpha.keys():
         yield f"reward.terms.{name} has no weight. Add +reward.alpha.{name}=1."
-    for name in reward.custom.keys() & {*METHOD_TERMS, *reward.terms, "total"}:
+    for name in reward.custom.keys() & {*METHOD_TERMS, *reward.terms, "total"} - {*_LATER_TERMS}:
         yield f"reward.custom.{name} takes the name of a built-in term. Choose another name."
     for name in reward.terms:
         if name in reward.weights:

@@ -1,12 +1,14 @@
 import pytest
+import yaml
 
 from common.assembly.rewards import build_reward
-from common.config.load import compose_config, read_config
+from common.config.load import compose_config, config_to_yaml, read_config
 from common.config.sections.reward import RampConfig
 from common.models.prompt import Decoding
 from common.reporting.run_payment import explain_reward
 from common.rewards.term import StepContext
 from tests.helpers import QUICK, group_of, read_jsonl, run_here
+from tests.variety import reward_by_ids
 
 
 def test_dapo_alone_charges_the_last_fifth_of_the_limit():
@@ -39,3 +41,23 @@ def test_a_run_pays_logs_and_explains_the_alpha_of_each_step(tmp_path, warm_tiny
     assert line["reward"] == line["terms"]["accuracy"] + 0.375
     assert explain_reward(line, read_config(run / "config.yaml").reward).workings[1].weight == 0.375
     assert "Ramped weights" in (run / "report.html").read_text()
+
+
+@pytest.mark.parametrize(("typed", "alpha"), [((), 1.0), (("+reward.alpha.overlong=0.25",), 0.25)])
+def test_a_users_term_that_was_called_overlong_first_keeps_the_name(tmp_path, typed, alpha):
+    config = compose_config(
+        ["reward=outcome", *typed, "+reward.custom.overlong=tests.variety:reward_by_ids"]
+    )
+    group = group_of(["x" * 20, "y" * 20])
+    (verdicts,) = build_reward(config.reward, []).judge(
+        [group], StepContext(1, 1, 0, None, Decoding(20))
+    )
+    own = reward_by_ids([list(response.ids) for response in group.responses])
+    assert [verdict.reward for verdict in verdicts] == pytest.approx([alpha * x for x in own])
+
+    # The first release stored no such term, and no alpha unless one was typed.
+    stored = yaml.safe_load(config_to_yaml(config))
+    if not typed:
+        del stored["reward"]["alpha"]["overlong"]
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump(stored))
+    assert read_config(tmp_path / "config.yaml") == config

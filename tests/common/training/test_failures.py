@@ -272,6 +272,11 @@ def test_a_copy_under_a_later_name_is_set_aside_whole(train, tmp_path, capsys):
     assert {"damaged_step_000003", "damaged_step_000003_2"} < set(names_in(checkpoints))
 
 
+def stem_of(source):
+    """The probe's pictures are no files."""
+    return getattr(source, "stem", None)
+
+
 def test_a_resume_reads_only_the_pictures_that_it_asks_about(train, monkeypatch):
     loaded, load = [], codec.load_image
     monkeypatch.setattr(codec, "load_image", lambda *a: loaded.append(a[0]) or load(*a))
@@ -279,14 +284,14 @@ def test_a_resume_reads_only_the_pictures_that_it_asks_about(train, monkeypatch)
     loaded.clear()
     monkeypatch.setattr("common.data.question.digest_file", None)
     run = train("train.eval_every=0")
-    assert {path.stem for path in loaded} == asked_in(run, 4)
+    assert set(map(stem_of, loaded)) - {None} == asked_in(run, 4)
 
 
 def test_a_first_start_decodes_pictures_side_by_side(train, monkeypatch):
     load, both = codec.load_image, threading.Barrier(2, timeout=20)
 
     def load_in_company(source, max_pixels):
-        if source.stem in ("q1", "q2"):
+        if stem_of(source) in ("q1", "q2"):
             both.wait()
         return load(source, max_pixels)
 
@@ -357,7 +362,7 @@ def test_what_a_run_began_without_stays_out_once_it_can_be_read(train, tmp_path,
     whole, load = (tmp_path / "q.csv").read_text(), codec.load_image
 
     def refuse_one(source, max_pixels):
-        return load(tmp_path if source.stem == "q1" else source, max_pixels)
+        return load(tmp_path if stem_of(source) == "q1" else source, max_pixels)
 
     (tmp_path / "q.csv").write_text(whole.replace("Is it q0?", ""))
     with mock.patch.object(codec, "load_image", refuse_one):
