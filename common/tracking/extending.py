@@ -1,12 +1,17 @@
 """Makes a run longer in its own folder."""
 
 import shutil
+from pathlib import Path
 
 from common.config.load import read_config
 from common.config.schema import Config
 from common.console import say
+from common.errors import UserError
+from common.files import digest_files
 from common.folders import by_step, free_name, step_name
+from common.formats import DamagedFile, read_versioned
 from common.tracking.lineage import add_to_lineage, read_lineage
+from common.tracking.parent import STATE_FILE
 from common.tracking.run_folder import RunFolder
 
 
@@ -16,6 +21,13 @@ def extend(folder: RunFolder, config: Config) -> None:
         return
     then, ended = read_config(folder.path / "config.yaml").train, folder.finished_at
     step, kept = max(by_step(folder.checkpoints), default=0), None
+    if ended is not None and (damage := _damage_in(folder.checkpoints / step_name(ended))):
+        # A resume would go back to an earlier step, and delete the logs and best/ of the later.
+        raise UserError(
+            f"{folder.path} cannot be extended, and is left as it was: {damage} Restore it, or "
+            f"start a new run from its weights with model.name={folder.final} and another "
+            "output_dir."
+        )
     say(
         f"Extending the run in {folder.path}. After step {step}, the rate follows the schedule "
         "of the longer run."
@@ -26,6 +38,16 @@ def extend(folder: RunFolder, config: Config) -> None:
     entry = {"at_step": step, "steps_then": then.steps, "epochs_then": then.epochs, "kept": kept}
     add_to_lineage(folder.path, extended=[*read_lineage(folder.path).get("extended", []), entry])
     folder.write_setup(config)
+
+
+def _damage_in(checkpoint: Path) -> str | None:
+    try:
+        saved = dict(read_versioned(checkpoint / STATE_FILE)["files"])
+    except (DamagedFile, KeyError, TypeError, ValueError):
+        return f"{checkpoint / STATE_FILE} is damaged or gone."
+    found = digest_files(checkpoint, (name for name in saved if (checkpoint / name).is_file()))
+    changed = (name for name, digest in saved.items() if found.get(name) != digest)
+    return next((f"{checkpoint / name} is altered or gone." for name in changed), None)
 
 
 def _keep_ending(folder: RunFolder, step: int) -> str:

@@ -160,6 +160,18 @@ def test_an_extended_run_is_the_long_one_and_loses_nothing(parent, tmp_path, is_
             train(run, *other)
 
 
+@pytest.mark.parametrize("name", ["optimizer_0.safetensors", "checkpoint.json"])
+@pytest.mark.parametrize("is_gone", [True, False])
+def test_a_run_whose_last_checkpoint_is_damaged_is_not_extended(parent, tmp_path, name, is_gone):
+    run = shutil.copytree(parent, tmp_path / "run")
+    file = run / "checkpoints/step_000004" / name
+    file.unlink() if is_gone else file.write_bytes(b"cut")
+    before = contents(run)
+    with pytest.raises(UserError, match=f"cannot be extended.*{name} is .* or gone"):
+        train(run, "train.steps=5")
+    assert contents(run) == before
+
+
 def test_without_a_checkpoint_only_the_weights_can_go_on(tmp_path):
     settings = "train.save_every=0", "train.eval_every=0"
     run = train(tmp_path / "run", *settings, "train.steps=1")
