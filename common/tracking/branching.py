@@ -1,7 +1,5 @@
 """Begins a folder as a copy of another run at a checkpoint. It then resumes as any run."""
 
-import os
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,6 +11,7 @@ from common.files import recover_folder, write_text
 from common.folders import by_step, remove_saved, step_name
 from common.formats import MODEL_NOTE, read_versioned
 from common.tracking import lineage, screened
+from common.tracking.copying import copy_file, copy_files
 from common.tracking.parent import STATE_FILE, Parent, find_parent
 from common.tracking.run_folder import RunFolder, list_changes
 
@@ -95,39 +94,22 @@ def _begin(folder: RunFolder, config: Config, parent: Parent) -> None:
 
 def _copy_run(folder: RunFolder, parent: Parent) -> None:
     source, step = parent.folder, parent.step
-    _copy_files(parent.checkpoint, folder.checkpoints / step_name(step))
+    copy_files(parent.checkpoint, folder.checkpoints / step_name(step))
     for name in "start", "images":
         if (source.path / name).is_dir():
-            _copy_files(source.path / name, folder.path / name)
+            copy_files(source.path / name, folder.path / name)
     # A later best was reached by steps that the branch will not take.
     if (note := source.best / MODEL_NOTE).exists() and read_versioned(note)["step"] <= step:
-        _copy_files(source.best, folder.best)
+        copy_files(source.best, folder.best)
     for name in LOGS:
         for number, file in by_step(source.path / name, ".jsonl").items():
             if number <= step:
-                _copy(file, folder.path / name)
+                copy_file(file, folder.path / name)
     for name in RECORDS:
         if (source.path / name).exists():
-            _copy(source.path / name, folder.path)
+            copy_file(source.path / name, folder.path)
     lines = source.metrics_file.read_text("utf-8").splitlines(keepends=True)
     write_text(folder.metrics_file, "".join(lines[:step]))
-
-
-def _copy_files(source: Path, target: Path) -> None:
-    for file in source.iterdir():
-        if file.is_file():
-            _copy(file, target)
-
-
-def _copy(file: Path, folder: Path) -> None:
-    """Weights are only ever replaced and never written into, so both runs can share them."""
-    folder.mkdir(parents=True, exist_ok=True)
-    (target := folder / file.name).unlink(missing_ok=True)
-    if file.suffix == ".safetensors":
-        with suppress(OSError):
-            os.link(file.resolve(), target)
-    if not target.exists():
-        shutil.copyfile(file, target)
 
 
 def _take_back(folder: RunFolder, parent: Parent) -> None:

@@ -1,6 +1,5 @@
 """Makes a run longer in its own folder."""
 
-import shutil
 from pathlib import Path
 
 from common.config.load import read_config
@@ -9,7 +8,8 @@ from common.console import say
 from common.errors import UserError
 from common.files import digest_files
 from common.folders import by_step, free_name, step_name
-from common.formats import DamagedFile, read_versioned
+from common.formats import MODEL_NOTE, DamagedFile, read_versioned
+from common.tracking.copying import copy_file, copy_files
 from common.tracking.lineage import add_to_lineage, read_lineage
 from common.tracking.parent import STATE_FILE
 from common.tracking.run_folder import RunFolder
@@ -32,7 +32,7 @@ def extend(folder: RunFolder, config: Config) -> None:
         f"Extending the run in {folder.path}. After step {step}, the rate follows the schedule "
         "of the longer run."
     )
-    if ended is not None:
+    if ended := ended or _step_of_final(folder):
         kept = _keep_ending(folder, ended)
         say(f"Its final/ and its summary so far are now in {kept}/.")
     entry = {"at_step": step, "steps_then": then.steps, "epochs_then": then.epochs, "kept": kept}
@@ -50,12 +50,24 @@ def _damage_in(checkpoint: Path) -> str | None:
     return next((f"{checkpoint / name} is altered or gone." for name in changed), None)
 
 
+def _step_of_final(folder: RunFolder) -> int | None:
+    """A kill may have come between the moves of the summary and of final/."""
+    note = folder.final / MODEL_NOTE
+    return read_versioned(note).get("step") if note.exists() else None
+
+
 def _keep_ending(folder: RunFolder, step: int) -> str:
-    aside = free_name(folder.path / f"ended_at_{step_name(step)}")
-    aside.mkdir()
-    for name in "config.yaml", folder.metrics_file.name:
-        if (folder.path / name).exists():
-            shutil.copyfile(folder.path / name, aside / name)
+    aside = folder.path / f"ended_at_{step_name(step)}"
+    is_begun = (aside / folder.summary_file.name).exists() and not folder.summary_file.exists()
+    if not is_begun or (aside / folder.final.name).exists():
+        aside = free_name(aside)
+        aside.mkdir()
+        for file in folder.path / "config.yaml", folder.metrics_file:
+            if file.exists():
+                copy_file(file, aside)
+        # A later step may take its place, and the summary names this one.
+        if folder.best.is_dir():
+            copy_files(folder.best, aside / folder.best.name)
     # The summary first, so that a crash never leaves a finished run without its model.
     for path in folder.summary_file, folder.final:
         if path.exists():

@@ -3,6 +3,7 @@
 import json
 import shutil
 import tarfile
+from pathlib import Path
 
 import pytest
 import torch
@@ -147,17 +148,38 @@ def test_a_branch_overwrites_neither_its_parent_nor_a_users_file(parent, at_two,
 def test_an_extended_run_is_the_long_one_and_loses_nothing(parent, tmp_path, is_finished):
     run = train(tmp_path, "train.steps=2")
     ending, summary = contents(run / "final"), read_summary(run)
+    best = contents(run / "best")
     if not is_finished:
         (run / "summary.json").unlink()
+        shutil.rmtree(run / "final")
     assert_same_run(train(run), parent)
     kept = "ended_at_step_000002" if is_finished else None
     entry = {"at_step": 2, "steps_then": 2, "epochs_then": None, "kept": kept}
     assert read_lineage(train(run)) == {"extended": [entry]}
     if kept:
         assert (contents(run / kept / "final"), read_summary(run / kept)) == (ending, summary)
+        assert contents(run / kept / "best") == best != {}
     for other in ["train.steps=3"], ["train.steps=6", "train.lr=1"]:
         with pytest.raises(UserError, match=f"other settings(?s:.*)train.branch_from={run} "):
             train(run, *other)
+
+
+def test_an_extension_that_is_killed_between_its_moves_keeps_the_ending(
+    parent, tmp_path, monkeypatch
+):
+    run, rename = shutil.copytree(parent, tmp_path / "run"), Path.rename
+
+    def until_final(path, target):
+        if path.name == "final":
+            raise KeyboardInterrupt
+        return rename(path, target)
+
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(Path, "rename", until_final)
+        train(run, "train.steps=5")
+    (kept,) = train(run, "train.steps=5").glob("ended_at_*")
+    assert contents(kept / "final") == contents(parent / "final") != contents(run / "final")
+    assert read_summary(kept) == read_summary(parent)
 
 
 @pytest.mark.parametrize("name", ["optimizer_0.safetensors", "checkpoint.json"])
