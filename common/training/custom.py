@@ -44,14 +44,17 @@ class _Function:
         return UserError(f"{self._label} {what}")
 
     def _call(self, keywords: Mapping[str, object]) -> Any:
+        return self._guarded(lambda: self._function(**keywords), "raised")
+
+    def _guarded(self, work: Callable[[], Any], failure: str) -> Any:
         with watched(self._label, "", place_of):
             try:
                 with memory_for(None):
-                    return self._function(**keywords)
+                    return work()
             except OutOfMemory:
                 raise
             except (Exception, SystemExit) as error:
-                raise self._fault(f"raised {describe_error(error)}.") from error
+                raise self._fault(f"{failure} {describe_error(error)}.") from error
 
     def _shaped(self, returned: object, like: Tensor, wanted: str) -> Tensor:
         if isinstance(returned, Tensor) and returned.shape == like.shape:
@@ -75,22 +78,43 @@ class CustomLoss(_Function):
         offered = dict(
             zip(LOSS_ARGUMENTS, (*flat, batch.entropy_N, batch.reference_N), strict=True)
         )
-        returned = self._call({name: padded(offered[name]) for name in self.arguments})
+        given = {name: padded(offered[name]) for name in self.arguments}
+        # Copies, so that a function that writes into its arguments leaves these as they are.
+        returned = self._call({name: values.clone() for name, values in given.items()})
         is_pair = isinstance(returned, tuple) and len(returned) == 2
         losses, metrics = returned if is_pair else (returned, {})
         mask_ST = padded(is_token_N)
         wanted = "each token's loss, as a tensor of [sequences, tokens]"
         losses_N = self._shaped(losses, mask_ST, wanted).to(mask_ST.device)[mask_ST]
-        if not losses_N.requires_grad:
-            raise self._fault("returned a loss with no gradient. Compute it from `logprobs`.")
+        gradients = self._gradients(losses_N, [one for one in given.values() if one.requires_grad])
         # A model that has diverged is not the function's fault, and its update is skipped.
-        if not losses_N.isfinite().all() and batch.logprobs_N.isfinite().all():
-            raise self._fault(
-                "returned NaN or infinity for a token. Every loss under `mask` must be finite."
-            )
+        if batch.logprobs_N.isfinite().all():
+            if not losses_N.isfinite().all():
+                raise self._fault(
+                    "returned NaN or infinity for a token. Every loss under `mask` must be finite."
+                )
+            if not all(gradient_ST[mask_ST].isfinite().all() for gradient_ST in gradients):
+                raise self._fault(
+                    "has a gradient that is NaN or infinite. Look for a root or a logarithm of 0, "
+                    "also in a branch that `torch.where` does not take."
+                )
         if not isinstance(metrics, Mapping):
             raise self._fault(f"returned {_describe(metrics)} beside its loss, not a dict.")
         return Losses(losses_N, dict(self._metric(*item, mask_ST) for item in metrics.items()))
+
+    def _gradients(self, losses_N: Tensor, arguments: Sequence[Tensor]) -> list[Tensor]:
+        """Through the function alone, so that its fault does not show in the model's backward."""
+
+        def differentiate() -> Sequence[Tensor | None]:
+            if not (losses_N.requires_grad and arguments):
+                return ()
+            total = losses_N.sum()
+            return torch.autograd.grad(total, arguments, retain_graph=True, allow_unused=True)
+
+        found = self._guarded(differentiate, "cannot be differentiated:")
+        if not (gradients := [gradient for gradient in found if gradient is not None]):
+            raise self._fault("returned a loss with no gradient. Compute it from `logprobs`.")
+        return gradients
 
     def _metric(self, name: object, value: object, mask_ST: Tensor) -> tuple[str, Tensor]:
         try:
