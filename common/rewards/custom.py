@@ -102,7 +102,8 @@ class CustomTerm:
                 raise fault(str(error)) from None
         for value in values:
             if value is not None and not _is_finite_number(value):
-                raise fault(f"returned {value!r}. Each value must be a finite number, or None.")
+                other = "" if self._verl else ", or None"
+                raise fault(f"returned {value!r}. Each value must be a finite number{other}.")
         means = logged.means()
         return [
             Judgement(None if value is None else float(value), logged.extras(n), means)

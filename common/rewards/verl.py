@@ -57,6 +57,9 @@ class VerlFunction:
             if "score" not in entry:
                 raise ValueError(f"returned {shown(entry)}, which has no `score`.")
         scores = [entry.pop("score") for entry in entries]
+        # To TRL, None says that a term does not apply. Here it is a `return` that was forgotten.
+        if any(score is None for score in scores):
+            raise ValueError("returned None as a score. In verl's shape, each must be a number.")
         for key in dict.fromkeys(key for entry in entries for key in entry):
             name, values = f"{self._name}/{key}", [entry.get(key) for entry in entries]
             logged.log_extra(name, values)

@@ -97,6 +97,7 @@ def test_a_column_named_solution_str_still_reaches_a_function_in_trls_shape(judg
     [
         ("def compute_score(solution_str): return {'overall': 1}", "which has no `score`"),
         ("def compute_score(solution_str): return {'score': 'one'}", "must be a finite number"),
+        ("def compute_score(solution_str):\n if solution_str == '7': return 1", "None as a score"),
         ("def compute_score(solution_strs): return [1]", "1 values for 2 completions"),
         ("def compute_score(solution_str, judge): ...", "'judge'.*Give any other a default"),
         ("def compute_score(solution_str): solution_str['a']", r"question 1 raised .*line 1\)\.$"),
