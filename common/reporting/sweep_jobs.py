@@ -16,6 +16,7 @@ from common.config.schema import Config
 from common.errors import UserError
 from common.formats import DamagedFile, read_versioned
 from common.reporting.run_logs import read_steps, step_zero
+from common.reporting.sweep_lineage import unequal_histories
 from common.reporting.sweep_seeds import other_differences
 from common.tracking.run_folder import is_free_to_change
 
@@ -109,6 +110,8 @@ def read_sweep(folder: Path) -> Sweep:
                 f"The seeds of {sweep.label(setting)} are averaged, but also differ in: "
                 f"{', '.join(names)}."
             )
+    steps = {job.folder: job.figures["steps"] for job in sweep.jobs if "steps" in job.figures}
+    sweep.notes.extend(unequal_histories(steps, sweep.keys))
     return sweep
 
 

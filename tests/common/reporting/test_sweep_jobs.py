@@ -4,6 +4,7 @@ from common.config.load import compose_config, config_to_yaml
 from common.errors import UserError
 from common.formats import write_versioned
 from common.reporting.sweep_jobs import read_sweep
+from common.tracking.lineage import add_to_lineage
 from tests.common.reporting.sweep_folders import table_of, write_sweep
 
 
@@ -81,3 +82,28 @@ def test_a_repeated_run_counts_once_and_an_unreadable_one_is_named(tmp_path):
     table = table_of(tmp_path)
     assert [row.values for row in table.rows] == [{"0": 0.2}]
     assert [note.partition(" is left out")[0] for note in table.sweep.notes] == ["e", "c", "d"]
+
+
+@pytest.mark.parametrize(
+    ("key", "steps", "is_noted"),
+    [("reward", 40, True), ("reward", 20, False), ("train.steps", 40, False)],
+)
+def test_a_sweep_that_is_extended_in_part_says_so(tmp_path, key, steps, is_noted):
+    write_sweep(tmp_path, {"a": [{"steps": 20}], "b": [{"steps": steps}]}, keys=(key,))
+    assert read_sweep(tmp_path).notes == []
+    add_to_lineage(tmp_path / "job1", extended=[{"at_step": 10}])
+    note = "Jobs were extended, and these are compared after fewer than 40 steps: job0."
+    assert read_sweep(tmp_path).notes == [note] * is_noted
+
+
+@pytest.mark.parametrize(
+    ("run", "step", "is_noted"), [("one", 20, True), ("one", 10, False), ("other", 20, False)]
+)
+def test_jobs_that_left_one_parent_at_different_steps_are_noted(tmp_path, run, step, is_noted):
+    write_sweep(tmp_path, {"a": [{"steps": 40}], "b": [{"steps": 40}]})
+    add_to_lineage(tmp_path / "job0", branched={"run": "one", "step": 10})
+    add_to_lineage(tmp_path / "job1", branched={"run": run, "step": step})
+    notes = read_sweep(tmp_path).notes
+    assert ["from one after different steps: 10, 20." in note for note in notes] == [
+        True
+    ] * is_noted
