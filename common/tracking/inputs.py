@@ -140,7 +140,9 @@ def _binding(folder: RunFolder, config: Config) -> Sequence[str]:
     is_resumable = bool(by_step(folder.checkpoints))
     if folder.summary_file.exists() or not is_resumable:
         return ("weights", "questions") if folder.has_results else ()
-    needs_its_start = config.model.lora.rank or config.algorithm.kl.coef
+    # A user's loss may ask for the reference, which shows only once it is imported.
+    may_have_reference = config.algorithm.kl.coef or "loss" in config.algorithm.users_functions
+    needs_its_start = config.model.lora.rank or may_have_reference
     return (
         ("weights", "questions")
         if needs_its_start and not folder.start.exists()

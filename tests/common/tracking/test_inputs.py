@@ -55,7 +55,14 @@ def test_a_finished_run_is_not_passed_off_as_one_on_other_inputs(
         run.main()
 
 
-@pytest.mark.parametrize("needs_base", ["model.lora.rank=2", "algorithm.kl.coef=0.1"])
+@pytest.mark.parametrize(
+    "needs_base",
+    [
+        "model.lora.rank=2",
+        "algorithm.kl.coef=0.1",
+        "algorithm.loss=tests.common.training.own_functions:with_kl_and_entropy",
+    ],
+)
 def test_a_run_does_not_go_on_from_another_base(tmp_path, change, needs_base):
     folder = stopped(tmp_path / "run", needs_base)
     change["weights"]()
