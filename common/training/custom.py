@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._functorch import config as compiler_config
 from torch.nn.utils.rnn import pad_sequence
 
 from common.errors import UserError
@@ -49,7 +50,8 @@ class _Function:
     def _guarded(self, work: Callable[[], Any], failure: str) -> Any:
         with watched(self._label, "", place_of):
             try:
-                with memory_for(None):
+                # With donated buffers, a compiled loss could be differentiated only once.
+                with memory_for(None), compiler_config.patch(donated_buffer=False):
                     return work()
             except OutOfMemory:
                 raise

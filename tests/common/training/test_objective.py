@@ -168,6 +168,18 @@ def test_a_faulty_loss_is_named(written, body, words):
         CustomLoss(written("logprobs", body))(micro_batch())
 
 
+@pytest.mark.slow
+def test_a_compiled_loss_has_its_gradient_after_the_trial_of_it(written):
+    square = "lambda x: (x.exp() @ x.exp().T).tanh() @ x"
+    compiled = f"torch.compile({square}, backend='aot_eager', dynamic=True)"
+    gradients = []
+    for function in compiled, f"({square})":
+        batch = micro_batch()
+        losses = CustomLoss(written("logprobs", f"{function}(logprobs)"))(batch).losses_N
+        gradients += torch.autograd.grad(losses.sum(), batch.logprobs_N)
+    torch.testing.assert_close(*gradients)
+
+
 def test_what_a_loss_makes_of_the_padding_is_ignored(written):
     batch = micro_batch()
     losses = CustomLoss(written("**all", "all['logprobs'] / all['mask']"))(batch).losses_N
