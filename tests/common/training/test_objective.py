@@ -154,6 +154,9 @@ def written(tmp_path):
         ("None", "returned None"),
         ("logprobs * torch.nan", "NaN or infinity"),
         ("logprobs.detach()", "no gradient"),
+        ("torch.ones(2, 2, requires_grad=True)", "no gradient"),
+        ("logprobs.exp().clamp_(max=1.2)", "cannot be differentiated: .*inplace operation"),
+        ("(logprobs - logprobs.detach()).square().sqrt()", "a gradient that is NaN or infinite"),
         ("1 / 0", r"raised ZeroDivisionError.*mine\.py, line 3"),
         ("logprobs, 3", "not a dict"),
         ("logprobs, {'x': 'high'}", "a str as the metric x"),
@@ -163,6 +166,18 @@ def written(tmp_path):
 def test_a_faulty_loss_is_named(written, body, words):
     with pytest.raises(UserError, match=rf"algorithm\.loss=.*mine\.py:f .*{words}"):
         CustomLoss(written("logprobs", body))(micro_batch())
+
+
+@pytest.mark.slow
+def test_a_compiled_loss_has_its_gradient_after_the_trial_of_it(written):
+    square = "lambda x: (x.exp() @ x.exp().T).tanh() @ x"
+    compiled = f"torch.compile({square}, backend='aot_eager', dynamic=True)"
+    gradients = []
+    for function in compiled, f"({square})":
+        batch = micro_batch()
+        losses = CustomLoss(written("logprobs", f"{function}(logprobs)"))(batch).losses_N
+        gradients += torch.autograd.grad(losses.sum(), batch.logprobs_N)
+    torch.testing.assert_close(*gradients)
 
 
 def test_what_a_loss_makes_of_the_padding_is_ignored(written):
