@@ -30,6 +30,7 @@ from common.models.probing import find_fault
 from common.models.registry import FAMILIES as FAMILIES
 from common.models.registry import users_family
 from common.models.tiny import save_tiny
+from common.models.weights import stored_buffers
 from common.parallel.world import ALONE, World
 
 
@@ -175,6 +176,7 @@ def _as_policy(model: Any, codec: Codec, config: ModelConfig) -> Policy:
 
 def save_policy(policy: Policy, weights: dict[str, Tensor], folder: Path) -> None:
     dtype = next(iter(weights.values())).dtype
+    weights = weights | {name: b.cpu() for name, b in stored_buffers(policy.model).items()}
     # A file is copied in memory as it is written, and the workers share out the files to hash.
     policy.model.save_pretrained(folder, state_dict=weights, max_shard_size="5GB")
     # That has written the type which the model computes in, and `from_pretrained` would cast to it.

@@ -15,11 +15,18 @@ from common.models.sharding import gathered
 
 def plain_weights(policy: Policy) -> Iterator[tuple[str, Tensor]]:
     """One at a time, under transformers' names. Every worker must read to the end."""
-    return _merged(policy, lambda weight: weight.data)
+    yield from _merged(policy, lambda weight: weight.data)
+    yield from stored_buffers(policy.model).items()
+
+
+def stored_buffers(model: nn.Module) -> dict[str, Tensor]:
+    """What a model's files hold besides its parameters, such as a router's bias."""
+    stored = model.state_dict(keep_vars=True)
+    return {name: buffer for name, buffer in model.named_buffers() if name in stored}
 
 
 def exact_weights(policy: Policy) -> Iterator[tuple[str, Tensor]]:
-    """The same, with each trained weight as its master has it, and merged in float32."""
+    """The parameters alone, each trained one as its master has it, and merged in float32."""
     return _merged(policy, policy.master_of)
 
 

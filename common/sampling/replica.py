@@ -21,7 +21,7 @@ class ReplicaSampler(TransformersSampler):
     def wake(self) -> None:
         if not self._awake:
             for name, weight in plain_weights(self._trained):
-                self._policy.model.get_parameter(name).data = weight
+                self._policy.model.get_parameter_or_buffer(name).data = weight
         self._awake = True
 
     def sleep(self) -> None:

@@ -1,0 +1,32 @@
+"""What published models have that the families' tiny ones lack."""
+
+import torch
+
+from common.config.load import compose_config
+from common.models.prompt import Decoding
+from common.models.weights import as_published, plain_weights
+from common.parallel.world import ALONE
+from common.sampling.replica import ReplicaSampler
+from common.sampling.sampler import Request, Start
+from common.sampling.transformers_engine import TransformersSampler
+from common.training.saving import export_model
+from tests.helpers import plain_model, policy_from, question
+from tests.other_models import language_model, save_built
+
+BIAS = "model.layers.1.mlp.gate.e_score_correction_bias"
+
+
+def test_a_stored_buffer_reaches_the_export_and_every_sampler(tmp_path):
+    experts = {"n_routed_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
+    save_built(*language_model("glm4_moe", **experts), tmp_path)
+    policy = policy_from(tmp_path)
+    # bfloat16 cannot hold these, and they decide which experts a token gets.
+    bias = policy.model.get_buffer(BIAS).copy_(torch.tensor([3.001, 3.002, 0, 0]))
+
+    export_model(tmp_path / "final", policy, ALONE, {}, "bfloat16")
+    assert torch.equal(plain_model(tmp_path / "final").get_buffer(BIAS), bias)
+    assert torch.equal(dict(as_published(policy.model, plain_weights(policy)))[BIAS], bias)
+    replica = ReplicaSampler(policy, compose_config(["model=tiny"]).model, 9999)
+    replica.wake()
+    asked = [Request(policy.codec.prompt(question()), [Start(0)])], Decoding(4)
+    assert replica.sample(*asked) == TransformersSampler(policy, 9999).sample(*asked)
