@@ -125,6 +125,34 @@ def llava():
     )
 
 
+def gemma4():
+    """Like the larger published ones, it has no tower for sound."""
+    marks = {"image": "<|image|>", "boi": "<|image>", "eoi": "<image|>"}
+    marks |= {"audio": "<|audio|>", "boa": "<|audio>", "eoa": "<audio|>"}
+    tokenizer = transformers.TokenizersBackend(
+        tokenizer_object=build_tokenizer().backend_tokenizer,
+        pad_token="<|endoftext|>",
+        eos_token="<|im_end|>",
+        extra_special_tokens={f"{role}_token": mark for role, mark in marks.items()},
+    )
+    processor = transformers.Gemma4Processor(
+        feature_extractor=transformers.Gemma4AudioFeatureExtractor(),
+        image_processor=transformers.Gemma4ImageProcessor(max_soft_tokens=70),
+        tokenizer=tokenizer,
+        video_processor=transformers.Gemma4VideoProcessor(),
+        chat_template=template_with("<|image|>"),
+    )
+    kinds = ["sliding_attention", "full_attention"]
+    return processor, transformers.Gemma4Config(
+        text_config=TEXT
+        | {"global_head_dim": 32, "hidden_size_per_layer_input": 0, "layer_types": kinds}
+        | {"pad_token_id": tokenizer.pad_token_id},
+        vision_config=VISION | {"num_key_value_heads": 2, "head_dim": 16, "patch_size": 16},
+        audio_config=None,
+        image_token_id=tokenizer.image_token_id,
+    )
+
+
 def language_model(model_type, **settings):
     tokenizer, text = tokenizer_with()
     tokenizer.chat_template = CHAT_TEMPLATE

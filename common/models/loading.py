@@ -190,7 +190,8 @@ def save_without_weights(policy: Policy, folder: Path) -> None:
 def _save_settings(policy: Policy, dtype: torch.dtype, folder: Path) -> None:
     config = copy.deepcopy(policy.model.config)
     for part in config, *(getattr(config, name) for name in config.sub_configs):
-        part.dtype = dtype
+        if part is not None:
+            part.dtype = dtype
     config.architectures = [type(policy.model).__name__]
     config.save_pretrained(folder)
     policy.codec.family.processor.save_pretrained(folder)

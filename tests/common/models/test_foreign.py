@@ -1,5 +1,7 @@
 """What published models have that the families' tiny ones lack."""
 
+import json
+
 import torch
 
 from common.config.load import compose_config
@@ -11,7 +13,7 @@ from common.sampling.sampler import Request, Start
 from common.sampling.transformers_engine import TransformersSampler
 from common.training.saving import export_model
 from tests.helpers import plain_model, policy_from, question
-from tests.other_models import language_model, save_built
+from tests.other_models import gemma4, language_model, save_built
 
 BIAS = "model.layers.1.mlp.gate.e_score_correction_bias"
 
@@ -30,3 +32,10 @@ def test_a_stored_buffer_reaches_the_export_and_every_sampler(tmp_path):
     replica.wake()
     asked = [Request(policy.codec.prompt(question()), [Start(0)])], Decoding(4)
     assert replica.sample(*asked) == TransformersSampler(policy, 9999).sample(*asked)
+
+
+def test_a_model_that_lacks_one_of_its_types_parts_is_saved(tmp_path):
+    save_built(*gemma4(), tmp_path)
+    export_model(tmp_path / "final", policy_from(tmp_path), ALONE, {}, "bfloat16")
+    saved = json.loads((tmp_path / "final" / "config.json").read_text())
+    assert saved["text_config"]["dtype"] == "bfloat16" and saved["audio_config"] is None
