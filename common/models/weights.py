@@ -52,10 +52,15 @@ def as_published(model: Any, weights: Iterable[tuple[str, Tensor]]) -> Iterator[
     A layer at a time, since one stored tensor may be made of several of its weights.
     """
     for _, of_layer in groupby(weights, key=lambda pair: _layer_of(pair[0])):
-        for name, weight in revert_weight_conversion(model, dict(of_layer)).items():
-            # transformers turns these experts as it loads them, and does not turn them back.
-            is_turned = model.config.model_type == "qwen3_vl_moe" and ".experts." in name
-            yield name, weight.mT if is_turned else weight
+        others = {}
+        for name, weight in of_layer:
+            # transformers turns these only if their shape is not the model's own, and ZeRO-3
+            # leaves the model's weights without a shape.
+            if model.config.model_type == "qwen3_vl_moe" and ".experts." in name:
+                yield name, weight.mT
+            else:
+                others[name] = weight
+        yield from revert_weight_conversion(model, others).items()
 
 
 def _layer_of(name: str) -> str:

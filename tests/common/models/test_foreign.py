@@ -12,6 +12,7 @@ from common.sampling.replica import ReplicaSampler
 from common.sampling.sampler import Request, Start
 from common.sampling.transformers_engine import TransformersSampler
 from common.training.saving import export_model
+from tests.families import save_family
 from tests.helpers import plain_model, policy_from, question
 from tests.other_models import gemma4, language_model, save_built
 
@@ -39,3 +40,13 @@ def test_a_model_that_lacks_one_of_its_types_parts_is_saved(tmp_path):
     export_model(tmp_path / "final", policy_from(tmp_path), ALONE, {}, "bfloat16")
     saved = json.loads((tmp_path / "final" / "config.json").read_text())
     assert saved["text_config"]["dtype"] == "bfloat16" and saved["audio_config"] is None
+
+
+def test_vllm_gets_qwen3_vls_experts_alike_from_a_sharded_model(tmp_path):
+    policy = policy_from(save_family("qwen3_vl_moe", tmp_path), "model.path=general")
+    weights = list(plain_weights(policy))
+    whole = dict(as_published(policy.model, weights))
+    # That is what ZeRO-3 leaves of a weight between its uses.
+    for weight in policy.parameters():
+        weight.data = torch.empty(0)
+    torch.testing.assert_close(dict(as_published(policy.model, weights)), whole, atol=0, rtol=0)
