@@ -10,7 +10,9 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from common.config.schema import LoraConfig
+from common.errors import UserError
 from common.formats import ADAPTER_FILE
+from common.models.linear import FastLinear
 from common.models.policy import Policy
 from common.models.sharding import gathered
 from common.seeding import derive_seed
@@ -24,16 +26,24 @@ def add_lora(policy: Policy, config: LoraConfig, seed: int) -> None:
     targets = [
         name
         for name, module in model.named_modules()
-        if isinstance(module, nn.Linear)
+        # Not every subclass: a router may be one, and return more than the product.
+        if type(module).forward in (nn.Linear.forward, FastLinear.forward)
         and module.weight.requires_grad
         and module is not model.get_output_embeddings()
     ]
     alpha: Any = config.alpha or config.rank
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(derive_seed(seed, "lora"))
-        peft.inject_adapter_in_model(
-            peft.LoraConfig(r=config.rank, lora_alpha=alpha, target_modules=targets), model
-        )
+        try:
+            peft.inject_adapter_in_model(
+                peft.LoraConfig(r=config.rank, lora_alpha=alpha, target_modules=targets), model
+            )
+        except ValueError as error:
+            raise UserError(
+                f"model.lora.rank={config.rank} cannot adapt a {model.config.model_type} model. "
+                f"Train it whole, with model.lora.rank=0. "
+                f"{error if targets else 'It has no plain linear layer.'}"
+            ) from error
     # peft has given them the type of the base.
     for weight in _trained(policy).values():
         weight.data = weight.data.float()

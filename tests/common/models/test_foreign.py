@@ -2,9 +2,14 @@
 
 import json
 
+import pytest
 import torch
 
 from common.config.load import compose_config
+from common.config.schema import LoraConfig
+from common.errors import UserError
+from common.models.lora import add_lora
+from common.models.packing import Tree
 from common.models.prompt import Decoding
 from common.models.weights import as_published, plain_weights
 from common.parallel.world import ALONE
@@ -50,3 +55,18 @@ def test_vllm_gets_qwen3_vls_experts_alike_from_a_sharded_model(tmp_path):
     for weight in policy.parameters():
         weight.data = torch.empty(0)
     torch.testing.assert_close(dict(as_published(policy.model, weights)), whole, atol=0, rtol=0)
+
+
+def test_lora_leaves_a_router_alone_that_only_inherits_from_a_linear_layer(tmp_path):
+    built = language_model("llama4_text", num_local_experts=2, intermediate_size_mlp=32)
+    save_built(*built, tmp_path)
+    add_lora(policy := policy_from(tmp_path), LoraConfig(2, None), seed=0)
+    policy([Tree(policy.codec.prompt(question()), [(5, 6)])], Decoding(2)).sum().backward()
+    assert any(weight.grad.any() for weight in policy.parameters() if weight.requires_grad)
+
+
+@pytest.mark.parametrize("model_type", ["gpt2", "mamba"])
+def test_a_model_that_cannot_be_adapted_gets_a_message(tmp_path, model_type):
+    save_built(*language_model(model_type), tmp_path)
+    with pytest.raises(UserError, match=rf"model.lora.rank=2 .* {model_type} .*lora.rank=0"):
+        add_lora(policy_from(tmp_path), LoraConfig(2, None), seed=0)
