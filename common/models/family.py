@@ -10,6 +10,7 @@ from PIL.Image import Image
 from torch import Tensor, nn
 from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor
 
+from common.errors import UserError
 from common.models.attention import ATTENTION_NAME
 from common.models.devices import to_device
 from common.models.pixels import PixelCache, Pixels
@@ -91,7 +92,14 @@ class Family(ABC):
     @classmethod
     def read_config(cls, source: str, trust_remote_code: bool = False) -> Any:
         """It needs no processor, so a plan can call it."""
-        return AutoConfig.from_pretrained(source, trust_remote_code=trust_remote_code)
+        settings = AutoConfig.from_pretrained(source, trust_remote_code=trust_remote_code)
+        parts = settings, settings.get_text_config(decoder=True)
+        if any(getattr(part, "quantization_config", None) for part in parts):
+            raise UserError(
+                f"The model {source} is quantised (its config.json has a quantization_config), "
+                "which is not supported. Set model.name to the model that it was made from."
+            )
+        return settings
 
     def load_config(self, source: str, trust_remote_code: bool = False) -> Any:
         return self.read_config(source, trust_remote_code)

@@ -18,7 +18,7 @@ from common.sampling.sampler import Request, Start
 from common.sampling.transformers_engine import TransformersSampler
 from common.training.saving import export_model
 from tests.families import save_family
-from tests.helpers import plain_model, policy_from, question
+from tests.helpers import QUICK, plain_model, policy_from, question, run_here
 from tests.other_models import gemma4, language_model, save_built
 
 BIAS = "model.layers.1.mlp.gate.e_score_correction_bias"
@@ -70,3 +70,11 @@ def test_a_model_that_cannot_be_adapted_gets_a_message(tmp_path, model_type):
     save_built(*language_model(model_type), tmp_path)
     with pytest.raises(UserError, match=rf"model.lora.rank=2 .* {model_type} .*lora.rank=0"):
         add_lora(policy_from(tmp_path), LoraConfig(2, None), seed=0)
+
+
+@pytest.mark.parametrize("task", ["train", "check", "plan"])
+def test_a_quantised_model_is_refused_before_its_weights_are_read(tmp_path, task):
+    settings = {"model_type": "qwen3", "quantization_config": {"quant_method": "fp8"}}
+    (tmp_path / "config.json").write_text(json.dumps(settings))
+    with pytest.raises(UserError, match=r"is quantised .* Set model.name"):
+        run_here(tmp_path / "run", *QUICK, f"model.name={tmp_path}", f"task={task}")
