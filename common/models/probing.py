@@ -21,6 +21,7 @@ from common.models.layers import share_prompts
 from common.models.packing import Tree
 from common.models.policy import Policy
 from common.models.prompt import Decoding
+from common.models.qwen3_5 import plain_delta_rules
 
 # The probe is in float32, where rounding stays below a tenth of this.
 TOLERANCE = 1e-3
@@ -103,10 +104,14 @@ def _in_float32(model: nn.Module) -> Iterator[None]:
         drop(layer)
         layer.register_forward_pre_hook(fetch)
         layer.register_forward_hook(drop)
+    # Some containers make TF32 the default, whose rounding is about the tolerance.
+    precision = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("highest")
     try:
-        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False), plain_delta_rules():
             yield
     finally:
+        torch.set_float32_matmul_precision(precision)
         # The hooks hold the model in a cycle, which would keep its memory until a collection.
         drop(model)
         stored.clear()

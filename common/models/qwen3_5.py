@@ -4,7 +4,8 @@ Axes: L packed tokens, C channels, B sequences, T tokens of a sequence, H heads,
 """
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -30,6 +31,18 @@ class Qwen35(Qwen25VL):
     def speed_up(self, model: Any, fused: bool) -> None:
         super().speed_up(model, fused)
         _share_states(model)
+
+
+@contextmanager
+def plain_delta_rules() -> Iterator[None]:
+    """Inside, both paths do without flash-linear-attention, which is not made for float32."""
+    names = "torch_chunk_gated_delta_rule", "torch_recurrent_gated_delta_rule"
+    rules = {name: getattr(modeling_qwen3_5, name) for name in names}
+    vars(modeling_qwen3_5).update({name: inspect.unwrap(rule) for name, rule in rules.items()})
+    try:
+        yield
+    finally:
+        vars(modeling_qwen3_5).update(rules)
 
 
 def _share_states(model: Any) -> None:

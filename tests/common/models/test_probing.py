@@ -4,14 +4,17 @@ import json
 import re
 import shutil
 import sys
+from functools import wraps
 
 import pytest
 import torch
+from transformers.models.qwen3_5 import modeling_qwen3_5
 
 from common.errors import UserError
 from common.models.packing import Tree
 from common.models.prompt import Decoding
 from common.training.batching import Example
+from tests.families import save_family
 from tests.helpers import QUICK, ROOT, plain_logprobs, plain_model, policy_from, question, run_here
 from tests.other_models import language_model, llava, save_built, save_other
 
@@ -86,6 +89,28 @@ def test_a_planted_fault_costs_speed_and_not_truth(tiny_folder, own, name):
     assert_is_right(policy, tiny_folder)
     with pytest.raises(UserError, match=f"model.path=shared cannot run .*{FAULTS[name]}"):
         policy_from(tiny_folder, own + name, "model.path=shared")
+
+
+def test_the_probe_asks_no_float32_of_linear_attentions_kernels(tmp_path, monkeypatch):
+    @wraps(modeling_qwen3_5.torch_chunk_gated_delta_rule)
+    def kernel(*inputs, **options):
+        raise AssertionError("Does not support float32.")
+
+    monkeypatch.setattr(modeling_qwen3_5, "torch_chunk_gated_delta_rule", kernel)
+    assert policy_from(save_family("qwen3_5_text", tmp_path)).shares_prompts
+    assert modeling_qwen3_5.torch_chunk_gated_delta_rule is kernel
+
+
+def test_the_probe_multiplies_in_full_precision_whatever_the_default(tiny_folder):
+    seen = set()
+    spy = torch.nn.modules.module.register_module_forward_hook
+    torch.set_float32_matmul_precision("high")
+    try:
+        with spy(lambda *_: seen.add(torch.get_float32_matmul_precision())):
+            policy_from(tiny_folder)
+        assert seen == {"highest"} and torch.get_float32_matmul_precision() == "high"
+    finally:
+        torch.set_float32_matmul_precision("highest")
 
 
 def test_the_docs_families_give_their_types_the_shared_path(tmp_path):
