@@ -3,6 +3,7 @@
 Axes: B rows, T tokens of the longest row, W the model's width.
 """
 
+import inspect
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -40,6 +41,9 @@ class GeneralPolicy(Policy):
 
     def placed(self, inputs: Mapping[str, Tensor]) -> dict[str, Any]:
         moved = {name: to_device(values, self.device) for name, values in inputs.items()}
+        # Some tokenizers give these to a model that has no use for them, and `generate` refuses.
+        if "token_type_ids" not in inspect.signature(self.model.forward).parameters:
+            moved.pop("token_type_ids", None)
         return {
             name: values.to(self.compute_dtype) if values.is_floating_point() else values
             for name, values in moved.items()

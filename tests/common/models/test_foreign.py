@@ -19,7 +19,7 @@ from common.sampling.transformers_engine import TransformersSampler
 from common.training.saving import export_model
 from tests.families import save_family
 from tests.helpers import QUICK, plain_model, policy_from, question, run_here
-from tests.other_models import gemma4, language_model, save_built
+from tests.other_models import gemma4, language_model, save_built, save_other
 
 BIAS = "model.layers.1.mlp.gate.e_score_correction_bias"
 
@@ -78,3 +78,20 @@ def test_a_quantised_model_is_refused_before_its_weights_are_read(tmp_path, task
     (tmp_path / "config.json").write_text(json.dumps(settings))
     with pytest.raises(UserError, match=r"is quantised .* Set model.name"):
         run_here(tmp_path / "run", *QUICK, f"model.name={tmp_path}", f"task={task}")
+
+
+def change_settings(file, **changes):
+    file.write_text(json.dumps(json.loads(file.read_text()) | changes))
+
+
+def test_token_types_that_the_model_does_not_take_are_left_out(tmp_path):
+    names = ["input_ids", "token_type_ids", "attention_mask"]
+    change_settings(
+        save_other("llava", tmp_path) / "tokenizer_config.json", model_input_names=names
+    )
+    policy = policy_from(tmp_path)
+    prompt = policy.codec.prompt(question())
+    assert "token_type_ids" in policy.codec.model_inputs(prompt)
+    ((done,),) = TransformersSampler(policy, 999).sample([Request(prompt, [Start(0)])], Decoding(2))
+    scored = policy([Tree(prompt, [done.ids])], Decoding(2))
+    assert done.logprobs == pytest.approx(scored.tolist(), abs=1e-4)
