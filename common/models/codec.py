@@ -1,7 +1,7 @@
 """Turns questions and text into a model's token ids, and back. It needs no weights."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -118,12 +118,16 @@ class Codec:
         return text, own or self.wording.system
 
     def _expanded(self, chat: str, images: Sequence[Image]) -> TokenIds:
-        if images and self.path == "general":
-            try:
-                return tuple(self.family.model_inputs(chat, images)["input_ids"][0].tolist())
-            except (ValueError, RuntimeError) as error:
-                raise UnusableQuestion(f"the model's processor refuses it: {error}") from error
-        return tuple(self.family.expand_chat(chat, images))
+        if self.path != "general":
+            # Until the probe has judged the family, the processor makes up for any error in it.
+            with suppress(Exception) if self.path == "auto" else nullcontext():
+                return tuple(self.family.expand_chat(chat, images))
+        if not images:
+            return self.encode(chat)
+        try:
+            return tuple(self.family.model_inputs(chat, images)["input_ids"][0].tolist())
+        except (ValueError, RuntimeError) as error:
+            raise UnusableQuestion(f"the model's processor refuses it: {error}") from error
 
     def _load_image(self, source: ImageSource) -> Image:
         return load_image(source, self.family.max_pixels)

@@ -49,6 +49,10 @@ class Outdated(Qwen25VL):
     def speed_up(self, model, fused):
         model.vision_tower
 
+class NoExpansion(Qwen25VL):
+    def expand_chat(self, chat, images):
+        self.processor.renamed
+
 class Text(TextOnly):
     pass
 
@@ -155,6 +159,7 @@ def test_the_shared_path_cannot_be_demanded_of_a_type_without_one(tmp_path):
     [
         ("{own}Sound", "the shared path, which agreed with the general one on the probe."),
         ("{own}FaintImages", "the general path, since the shared one's log-probs are off by"),
+        ("{own}NoExpansion", "the general path, since the shared one failed on the probe with"),
         ("model.path=general", "the general path, as model.path says."),
     ],
 )
