@@ -60,13 +60,16 @@ class AnyModel(Family):
             for images in (0, 1)
         )
         brought = set(self.tokenizer.encode(with_image, add_special_tokens=False))
+        bare_ids = self.tokenizer.encode(bare, add_special_tokens=False)
         for size in SAMPLE_SIZES:
             inputs = self.model_inputs(with_image, [Image.new("RGB", size, "grey")])
+            if inputs["input_ids"].size(1) <= len(bare_ids):
+                raise ValueError("its chat template gives an image no place in the prompt.")
             brought.update(inputs["input_ids"][0].tolist())
         added = self.tokenizer.added_tokens_decoder
         # Some tokenizers count a run of line breaks among their added tokens.
         marks = {n for n in brought & added.keys() if added[n].content.strip()}
-        marks -= set(self.tokenizer.encode(bare, add_special_tokens=False))
+        marks -= set(bare_ids)
         return (listed | marks) - {None, self.tokenizer.unk_token_id}
 
 

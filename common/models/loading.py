@@ -16,6 +16,7 @@ from transformers.utils import logging
 
 from common.config.schema import ModelConfig, PromptConfig
 from common.errors import UserError
+from common.importing import describe_error
 from common.models.any_model import AnyModel
 from common.models.codec import Codec
 from common.models.devices import default_device
@@ -70,7 +71,7 @@ def load_codec(source: str, config: ModelConfig, wording: PromptConfig) -> Codec
             f"model.path=shared cannot run {source}: only the types {', '.join(FAMILIES)} have "
             "that path. Use model.path=auto, or name a family of your own with model.family."
         )
-    with naming_the_model(source):
+    with _trying_the_processor(source, config):
         family = family_class(processor, config.max_pixels)
     stop_ids = {family.tokenizer.eos_token_id}
     # The file is optional. Its stop tokens are the one thing that we take from it.
@@ -78,6 +79,9 @@ def load_codec(source: str, config: ModelConfig, wording: PromptConfig) -> Codec
         listed = GenerationConfig.from_pretrained(source).eos_token_id
         stop_ids.update(listed if isinstance(listed, list) else [listed])
     codec = Codec(family, wording, frozenset(stop_ids - {None}))
+    with _trying_the_processor(source, config):
+        # With no family, this puts sample images through the template and the processor.
+        family.vision_token_ids()
     if config.path == "general" or isinstance(family, AnyModel):
         codec.path = "general"
     return codec
@@ -216,4 +220,17 @@ def naming_the_model(source: str) -> Iterator[None]:
             ) from error
         raise UserError(
             f"The model {source} cannot be loaded. Check model.name. {error}"
+        ) from error
+
+
+@contextmanager
+def _trying_the_processor(source: str, config: ModelConfig) -> Iterator[None]:
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:  # Its files, its template and a user's family may raise anything.
+        suspect = f"model.family={config.family}" if config.family else "model.name"
+        raise UserError(
+            f"The processor of {source} cannot be used. Check {suspect}. {describe_error(error)}"
         ) from error

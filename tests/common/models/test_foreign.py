@@ -19,7 +19,7 @@ from common.sampling.transformers_engine import TransformersSampler
 from common.training.saving import export_model
 from tests.families import save_family
 from tests.helpers import QUICK, plain_model, policy_from, question, run_here
-from tests.other_models import gemma4, language_model, save_built, save_other
+from tests.other_models import gemma4, language_model, save_built, save_other, template_with
 
 BIAS = "model.layers.1.mlp.gate.e_score_correction_bias"
 
@@ -95,3 +95,17 @@ def test_token_types_that_the_model_does_not_take_are_left_out(tmp_path):
     ((done,),) = TransformersSampler(policy, 999).sample([Request(prompt, [Start(0)])], Decoding(2))
     scored = policy([Tree(prompt, [done.ids])], Decoding(2))
     assert done.logprobs == pytest.approx(scored.tolist(), abs=1e-4)
+
+
+def test_a_processor_that_cannot_place_an_image_gets_a_message(tmp_path):
+    folder = save_other("llava", tmp_path)
+    with pytest.raises(UserError, match=r"processor of .* Check model.family=.*AttributeError"):
+        policy_from(folder, "model.family=common.models.gemma3:Gemma3")
+    (folder / "chat_template.jinja").write_text(template_with(""))
+    with pytest.raises(UserError, match="gives an image no place"):
+        policy_from(folder)
+    # As in the files of LLaVA models that were saved before processors expanded images.
+    (folder / "chat_template.jinja").write_text(template_with("<image>"))
+    change_settings(folder / "processor_config.json", patch_size=None)
+    with pytest.raises(UserError, match=r"processor of .* Check model.name.*TypeError"):
+        policy_from(folder)
