@@ -8,6 +8,7 @@ import torch
 
 from common.config.parts import VllmSettings
 from common.errors import UserError
+from common.memory.shortage import as_shortage
 from common.models.policy import Policy
 
 # The size of vLLM's logit_bias. More would raise in the middle of a step.
@@ -35,7 +36,16 @@ def start_llm(folder: Path, policy: Policy, config: VllmSettings, max_images: in
     if on_gpu:
         # NCCL and cuBLAS allocate as vLLM starts, and cannot take what torch keeps for later.
         torch.cuda.empty_cache()
-    llm = LLM(str(folder), **engine_options(policy, config, max_images, on_gpu))
+    options = engine_options(policy, config, max_images, on_gpu)
+    try:
+        llm = LLM(str(folder), **options)
+    except ValueError as error:
+        if as_shortage(error):
+            raise
+        raise UserError(
+            f"vLLM refuses model.name={config.model.name} with these settings. "
+            f"Use engine=transformers, unless its reason shows another way: {error}"
+        ) from error
     if max_images and not on_gpu and llm.model_config.is_mm_prefix_lm:
         raise UserError(
             f"model.name={config.model.name} attends both ways within an image, which vLLM does "

@@ -1,7 +1,10 @@
 """What comes before vLLM starts, and so needs none."""
 
 import json
+import os
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 import torch
@@ -73,6 +76,22 @@ def test_cudnn_attention_is_off_with_the_transformers_engine(tiny):
 def test_more_banned_tokens_than_vllm_takes_are_refused_before_it_starts(tiny):
     tiny.banned_ids = list(range(1025))
     with pytest.raises(UserError, match=r"1025 tokens.*engine=transformers"):
+        build_engine(compose_config(["model=tiny", "engine=vllm"]), tiny, [question()])
+
+
+@pytest.mark.parametrize(
+    ("reason", "raised", "message"),
+    [
+        ("Layer 1 is unknown.", UserError, "engine=transformers.*Layer 1 is unknown"),
+        # It has advice of its own, which is added further out.
+        ("No available memory for the cache blocks.", ValueError, "^No available memory"),
+    ],
+)
+def test_a_model_that_vllm_refuses_gets_a_message(tiny, monkeypatch, reason, raised, message):
+    vllm = mock.Mock(__spec__=mock.Mock(), LLM=mock.Mock(side_effect=ValueError(reason)))
+    for name in "vllm", "vllm.platforms":
+        monkeypatch.setitem(sys.modules, name, vllm)
+    with mock.patch.dict(os.environ), pytest.raises(raised, match=message):
         build_engine(compose_config(["model=tiny", "engine=vllm"]), tiny, [question()])
 
 
