@@ -16,6 +16,7 @@ from transformers.utils import logging
 
 from common.config.schema import ModelConfig, PromptConfig
 from common.errors import UserError
+from common.importing import describe_error
 from common.models.any_model import AnyModel
 from common.models.codec import Codec
 from common.models.devices import default_device
@@ -30,6 +31,7 @@ from common.models.probing import find_fault
 from common.models.registry import FAMILIES as FAMILIES
 from common.models.registry import users_family
 from common.models.tiny import save_tiny
+from common.models.weights import stored_buffers
 from common.parallel.world import ALONE, World
 
 
@@ -69,7 +71,7 @@ def load_codec(source: str, config: ModelConfig, wording: PromptConfig) -> Codec
             f"model.path=shared cannot run {source}: only the types {', '.join(FAMILIES)} have "
             "that path. Use model.path=auto, or name a family of your own with model.family."
         )
-    with naming_the_model(source):
+    with _trying_the_processor(source, config):
         family = family_class(processor, config.max_pixels)
     stop_ids = {family.tokenizer.eos_token_id}
     # The file is optional. Its stop tokens are the one thing that we take from it.
@@ -77,6 +79,9 @@ def load_codec(source: str, config: ModelConfig, wording: PromptConfig) -> Codec
         listed = GenerationConfig.from_pretrained(source).eos_token_id
         stop_ids.update(listed if isinstance(listed, list) else [listed])
     codec = Codec(family, wording, frozenset(stop_ids - {None}))
+    with _trying_the_processor(source, config):
+        # With no family, this puts sample images through the template and the processor.
+        family.vision_token_ids()
     if config.path == "general" or isinstance(family, AnyModel):
         codec.path = "general"
     return codec
@@ -175,6 +180,7 @@ def _as_policy(model: Any, codec: Codec, config: ModelConfig) -> Policy:
 
 def save_policy(policy: Policy, weights: dict[str, Tensor], folder: Path) -> None:
     dtype = next(iter(weights.values())).dtype
+    weights = weights | {name: b.cpu() for name, b in stored_buffers(policy.model).items()}
     # A file is copied in memory as it is written, and the workers share out the files to hash.
     policy.model.save_pretrained(folder, state_dict=weights, max_shard_size="5GB")
     # That has written the type which the model computes in, and `from_pretrained` would cast to it.
@@ -188,7 +194,8 @@ def save_without_weights(policy: Policy, folder: Path) -> None:
 def _save_settings(policy: Policy, dtype: torch.dtype, folder: Path) -> None:
     config = copy.deepcopy(policy.model.config)
     for part in config, *(getattr(config, name) for name in config.sub_configs):
-        part.dtype = dtype
+        if part is not None:
+            part.dtype = dtype
     config.architectures = [type(policy.model).__name__]
     config.save_pretrained(folder)
     policy.codec.family.processor.save_pretrained(folder)
@@ -213,4 +220,17 @@ def naming_the_model(source: str) -> Iterator[None]:
             ) from error
         raise UserError(
             f"The model {source} cannot be loaded. Check model.name. {error}"
+        ) from error
+
+
+@contextmanager
+def _trying_the_processor(source: str, config: ModelConfig) -> Iterator[None]:
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:  # Its files, its template and a user's family may raise anything.
+        suspect = f"model.family={config.family}" if config.family else "model.name"
+        raise UserError(
+            f"The processor of {source} cannot be used. Check {suspect}. {describe_error(error)}"
         ) from error

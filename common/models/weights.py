@@ -15,11 +15,18 @@ from common.models.sharding import gathered
 
 def plain_weights(policy: Policy) -> Iterator[tuple[str, Tensor]]:
     """One at a time, under transformers' names. Every worker must read to the end."""
-    return _merged(policy, lambda weight: weight.data)
+    yield from _merged(policy, lambda weight: weight.data)
+    yield from stored_buffers(policy.model).items()
+
+
+def stored_buffers(model: nn.Module) -> dict[str, Tensor]:
+    """What a model's files hold besides its parameters, such as a router's bias."""
+    stored = model.state_dict(keep_vars=True)
+    return {name: buffer for name, buffer in model.named_buffers() if name in stored}
 
 
 def exact_weights(policy: Policy) -> Iterator[tuple[str, Tensor]]:
-    """The same, with each trained weight as its master has it, and merged in float32."""
+    """The parameters alone, each trained one as its master has it, and merged in float32."""
     return _merged(policy, policy.master_of)
 
 
@@ -45,10 +52,15 @@ def as_published(model: Any, weights: Iterable[tuple[str, Tensor]]) -> Iterator[
     A layer at a time, since one stored tensor may be made of several of its weights.
     """
     for _, of_layer in groupby(weights, key=lambda pair: _layer_of(pair[0])):
-        for name, weight in revert_weight_conversion(model, dict(of_layer)).items():
-            # transformers turns these experts as it loads them, and does not turn them back.
-            is_turned = model.config.model_type == "qwen3_vl_moe" and ".experts." in name
-            yield name, weight.mT if is_turned else weight
+        others = {}
+        for name, weight in of_layer:
+            # transformers turns these only if their shape is not the model's own, and ZeRO-3
+            # leaves the model's weights without a shape.
+            if model.config.model_type == "qwen3_vl_moe" and ".experts." in name:
+                yield name, weight.mT
+            else:
+                others[name] = weight
+        yield from revert_weight_conversion(model, others).items()
 
 
 def _layer_of(name: str) -> str:
