@@ -45,9 +45,9 @@ class Encoder:
         # Plain "cuda" is the device that this worker has chosen.
         device = "cuda" if torch.cuda.is_available() else "cpu"
         try:
-            model = SentenceTransformer(
-                source, device=device, model_kwargs={"use_safetensors": True}
-            )
+            # From 5.25 on, transformers would otherwise fetch kernels from the hub and run them.
+            options = {"use_safetensors": True, "use_kernels": False}
+            model = SentenceTransformer(source, device=device, model_kwargs=options)
         except (OSError, ValueError, SafetensorError) as error:
             raise UserError(
                 f"The encoder {self.name} cannot be loaded. Name a sentence-transformers model "

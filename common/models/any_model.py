@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from PIL import Image
-from torch import Tensor, nn
+from torch import Tensor
 from transformers import AutoModelForCausalLM, AutoModelForImageTextToText, AutoTokenizer
 
 from common.models.family import Family
@@ -39,9 +39,6 @@ class AnyModel(Family):
 
     def expand_placeholder(self, image: Image.Image) -> list[int]:
         raise NotImplementedError("Only the processor knows how this model's prompts expand.")
-
-    def vision_modules(self, model: Any) -> list[nn.Module]:
-        raise NotImplementedError("`vision_weights` serves every model.")
 
     def encode(self, model: Any, images: Sequence[Image.Image]) -> list[Tensor]:
         raise NotImplementedError("Only its own forward pass knows how this model sees images.")

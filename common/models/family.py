@@ -15,6 +15,7 @@ from common.models.attention import ATTENTION_NAME
 from common.models.devices import to_device
 from common.models.pixels import PixelCache, Pixels
 from common.models.prompt import Prompt
+from common.models.vision import vision_weights
 
 
 class Family(ABC):
@@ -58,9 +59,10 @@ class Family(ABC):
             ids += next(expansions) if token == self.image_token_id else [token]
         return ids
 
-    @abstractmethod
     def vision_modules(self, model: Any) -> list[nn.Module]:
         """Everything between the pixels and the language model."""
+        seeing, parts = set(vision_weights(model)), model.base_model.children()
+        return [part for part in parts if (own := set(part.parameters())) and own <= seeing]
 
     @abstractmethod
     def encode(self, model: Any, images: Sequence[Image]) -> list[Tensor]:

@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import Any
 
 from PIL.Image import Image
-from torch import Tensor, nn
+from torch import Tensor
 
 from common.models.family import Family
 from common.models.prompt import Prompt
@@ -31,9 +31,6 @@ class Gemma3(Family):
         """As text, since the line breaks around an image make one token with those beside them."""
         text = chat.replace(self.processor.boi_token, self.processor.full_image_sequence)
         return list(self.tokenizer.encode(text, add_special_tokens=False))
-
-    def vision_modules(self, model: Any) -> list[nn.Module]:
-        return [model.model.vision_tower, model.model.multi_modal_projector]
 
     def encode(self, model: Any, images: Sequence[Image]) -> list[Tensor]:
         squares = self.pixel_values([self.pixels(image) for image in images], model.device)

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 from PIL.Image import Image
-from torch import Tensor, nn
+from torch import Tensor
 
 from common.models.devices import to_device
 from common.models.family import Family
@@ -28,9 +28,6 @@ class Idefics3(Family):
     def expand_placeholder(self, image: Image) -> list[int]:
         text = self.processor.replace_image_token({"rows": [[0]], "cols": [[0]]}, 0)
         return list(self.processor.tokenizer.encode(text, add_special_tokens=False))
-
-    def vision_modules(self, model: Any) -> list[nn.Module]:
-        return [model.model.vision_model, model.model.connector]
 
     def encode(self, model: Any, images: Sequence[Image]) -> list[Tensor]:
         """As `get_image_features`, less its search for padding, which makes the host wait."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from PIL.Image import Image
-from torch import Tensor, nn
+from torch import Tensor
 
 from common.models.family import Family
 
@@ -34,9 +34,6 @@ class InternVL(Family):
         tiles = images.get_number_of_image_patches(image.height, image.width)
         text = self.processor.replace_image_token({"num_patches": [tiles]}, 0)
         return list(self.tokenizer.encode(text, add_special_tokens=False))
-
-    def vision_modules(self, model: Any) -> list[nn.Module]:
-        return [model.model.vision_tower, model.model.multi_modal_projector]
 
     def encode(self, model: Any, images: Sequence[Image]) -> list[Tensor]:
         processed = [self.pixels(image) for image in images]

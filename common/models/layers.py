@@ -13,15 +13,6 @@ from common.models.family import Family
 from common.models.fusing import fuse_layers
 
 
-def vision_weights(model: Any) -> list[nn.Parameter]:
-    """Those outside the language model, which include any that belong to no tower or projector."""
-    if model.config.get_text_config() is model.config:
-        return []
-    parts = model.get_decoder(), model.get_input_embeddings(), model.get_output_embeddings()
-    language = {weight for part in parts for weight in part.parameters()}
-    return [weight for weight in model.parameters() if weight not in language]
-
-
 def recompute_layers(model: nn.Module) -> None:
     """transformers' own switch needs training mode, which would turn on a layer's dropout."""
     for module in model.modules():

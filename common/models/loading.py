@@ -23,7 +23,7 @@ from common.models.devices import default_device
 from common.models.family import Family
 from common.models.features import FeatureCache
 from common.models.general import GeneralPolicy
-from common.models.layers import recompute_layers, share_prompts, vision_weights
+from common.models.layers import recompute_layers, share_prompts
 from common.models.linear import use_fast_linears
 from common.models.policy import Policy
 from common.models.precision import place_weights
@@ -31,6 +31,7 @@ from common.models.probing import find_fault
 from common.models.registry import FAMILIES as FAMILIES
 from common.models.registry import users_family
 from common.models.tiny import save_tiny
+from common.models.vision import vision_weights
 from common.models.weights import stored_buffers
 from common.parallel.world import ALONE, World
 

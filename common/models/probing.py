@@ -14,6 +14,7 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 from common.config.schema import ModelPath
 from common.data.question import Question
 from common.importing import describe_error
+from common.memory.shortage import as_shortage
 from common.models.codec import Codec
 from common.models.devices import default_device
 from common.models.general import GeneralPolicy
@@ -47,6 +48,8 @@ def find_fault(model: Any, codec: Codec) -> str | None:
             share_prompts(model, codec.family, fused=True)
             own_ids, found = _measure(Policy, model, _on_path(codec, "shared"))
         except Exception as error:  # Whatever has changed in transformers, the general path works.
+            if as_shortage(error):
+                raise
             return f"the shared one failed on the probe with {describe_error(error).rstrip('.')}"
     if own_ids != ids:
         return "the shared one gives the probe's images other tokens than the processor does"

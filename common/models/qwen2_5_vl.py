@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 from PIL.Image import Image
-from torch import Tensor, nn
+from torch import Tensor
 from transformers.models.qwen2_vl.image_processing_qwen2_vl import smart_resize
 
 from common.models.family import Family
@@ -34,9 +34,6 @@ class Qwen25VL(Family):
         _, rows, columns = self._patch_grid(image)
         patches_per_token: int = self.processor.image_processor.merge_size**2
         return [self.processor.image_token_id] * (rows * columns // patches_per_token)
-
-    def vision_modules(self, model: Any) -> list[nn.Module]:
-        return [model.model.visual]
 
     def encode(self, model: Any, images: Sequence[Image]) -> list[Tensor]:
         tower, processed = model.model.visual, [self.pixels(image) for image in images]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from PIL.Image import Image
-from torch import Tensor, nn
+from torch import Tensor
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from common.models.attention import ATTENTION_NAME
@@ -20,9 +20,6 @@ class TextOnly(Family):
         return set()
 
     def expand_placeholder(self, image: Image) -> list[int]:
-        return []
-
-    def vision_modules(self, model: Any) -> list[nn.Module]:
         return []
 
     def encode(self, model: Any, images: Sequence[Image]) -> list[Tensor]:
