@@ -136,13 +136,13 @@ def test_a_step_processes_each_image_once_and_for_a_gpu_in_the_background(
     threads, process = [], Qwen25VL.process
 
     def note(family, image):
-        if image.size not in IMAGE_SIZES:  # The probe's.
-            threads.append(threading.current_thread())
+        threads.append(threading.current_thread())
         return process(family, image)
 
     monkeypatch.setattr(Qwen25VL, "process", note)
     settings = "algorithm=grpo reward=outcome train.eval_every=0 train.micro_batch_tokens=1"
     run_here(tmp_path, *QUICK, f"model.name={warm_tiny}", *settings.split())
+    del threads[: len(IMAGE_SIZES)]  # The probe's.
     assert [thread is not threading.main_thread() for thread in threads] == [has_gpu] * 2 * 3
 
 
