@@ -25,6 +25,7 @@ MOVED = {
     "common.tracking.formats": "common.formats",
     "common.training.assembly": "common.assembly.training",
     "common.training.preparation": "common.assembly.preparation",
+    "rlrr.sentences": "common.grading.sentences",
 }
 
 

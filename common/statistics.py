@@ -28,6 +28,18 @@ def share_interval(count: int, total: int) -> tuple[float, float]:
     return float(low), float(high)
 
 
+def bounded_interval(values: Sequence[float]) -> tuple[float, float]:
+    """A 95% interval for the mean of values from 0 to 1, which has a width even if all are equal.
+
+    It is Agresti and Coull's, which adds about two 0s and two 1s, with the values' own spread.
+    """
+    z = float(stats.norm.ppf(1 - ALPHA / 2))
+    padded, weights = np.array([*values, 0, 1]), [*[1] * len(values), z * z / 2, z * z / 2]
+    centre = np.average(padded, weights=weights)
+    error = np.sqrt(np.average((padded - centre) ** 2, weights=weights) / sum(weights))
+    return max(0.0, float(centre - z * error)), min(1.0, float(centre + z * error))
+
+
 def estimate_mean(values: Sequence[float]) -> Estimate | None:
     return estimate_difference(values, [0.0] * len(values))
 

@@ -92,6 +92,8 @@ train:
   eval_every: 10
   eval_questions: null
   check_reasoning: false
+  measures: []
+  measure_questions: 100
   warm_start:
     steps: 0
     batch_size: 4
@@ -120,6 +122,7 @@ hydra:
         faithful-rl algorithm=grpo train.steps=20   choose from a group, or set a key
         faithful-rl sweep=rewards model=tiny        an ablation over three seeds, with a report
         faithful-rl task=plan experiment=paper      the memory, disk and work that a run needs
+        faithful-rl task=faithfulness input=RUN     is a run's reasoning more faithful than before?
         faithful-rl task=score input=FILE.jsonl     read and reward saved responses
         faithful-rl ... --cfg job --resolve         print the config and stop
 

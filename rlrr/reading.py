@@ -8,12 +8,12 @@ from typing import Literal
 
 import numpy as np
 
+from common.grading.sentences import split_sentences
 from common.grading.tags import reasoning_of
 from common.sampling.rollout import Group
 from rlrr.detector import Detector
 from rlrr.encoder import Embeddings, Encoder
 from rlrr.repeats import find_repeats
-from rlrr.sentences import split_sentences
 from rlrr.topic import UNRELATED, Fault, Topic
 
 

@@ -6,7 +6,7 @@ from string import ascii_uppercase as LETTERS
 from typing import Literal
 
 from common.data.question import Question
-from rlrr.sentences import split_sentences
+from common.grading.sentences import split_sentences
 from rlrr.wording import is_number, runs_of, specifics_of, words_of
 
 Fault = Literal["copy", "unrelated", "thin"]

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from common.config.schema import Config, ModelPath
+from common.config.sections.task import ASKING_TASKS
 from common.memory.shortage import Kind, OutOfMemory, Phase, memory_for
 
 HEAD_CHUNK = "model.head_chunk_tokens"
@@ -28,7 +29,7 @@ def needing_memory(config: Config, path: ModelPath | None = None) -> Iterator[No
 
 
 def advise(shortage: OutOfMemory, config: Config, path: ModelPath | None = None) -> str:
-    if config.task.name not in ("train", "eval", "probe"):
+    if config.task.name not in ("train", *ASKING_TASKS):
         return "Close other programs, or use a machine with more memory."
     kind, phase = shortage.kind, shortage.phase or "loading"
     if kind == "share_too_small":

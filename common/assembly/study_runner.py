@@ -17,8 +17,8 @@ from common.data.datasets import Dataset
 from common.data.question import Question
 from common.errors import Stopped, UserError
 from common.evaluation.journal import append_records, keep_whole_questions, read_records
-from common.evaluation.study import Study
-from common.files import write_text
+from common.evaluation.study import Reviewing, Study, Surveying
+from common.files import write_jsonl, write_text
 from common.memory.shortage import memory_for
 from common.models.codec import Codec
 from common.models.loading import load_codec, quieten_libraries, settle_path
@@ -48,6 +48,7 @@ def conduct(
         dataset = screen(dataset, codec, config, folder.path, world, answered)
         left_out = set(config.dataset.leave_out) - answered
         questions = [question for question in dataset.questions if question.id not in left_out]
+        study = study.among(questions) if isinstance(study, Surveying) else study
         counts = map(study.count_records, questions)
         done = world.on_main(lambda: keep_whole_questions(log, questions, counts))
         _announce(config, questions, done, codec, world)
@@ -123,6 +124,9 @@ def _announce(
 
 def _conclude(study: Study, config: Config, skipped: int, folder: RunFolder) -> None:
     records = read_records(folder.path / study.log_name)
+    if isinstance(study, Reviewing):
+        records = study.review(records, folder.path)
+        write_jsonl(folder.path / study.log_name, records)
     summary = {"model": config.model.name, "skipped": skipped, **study.summarize(records)}
     tables = study.report(summary, folder.path)
     write_text(folder.path / "results.md", f"{tables}\n")

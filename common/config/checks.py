@@ -8,8 +8,10 @@ from pathlib import Path
 from common.config.schema import BUILT_IN, Config, ParallelConfig
 from common.config.sections.dataset import against_problems, dataset_problems
 from common.config.sections.logger import logger_problems
+from common.config.sections.measures import chosen_measures, measure_problems
 from common.config.sections.reward import reward_problems
-from common.config.sections.task import input_problems
+from common.config.sections.server import server_problems
+from common.config.sections.task import ASKING_TASKS, input_problems
 from common.formats import ADAPTER_FILE
 
 
@@ -25,20 +27,34 @@ def find_problems(config: Config) -> Iterator[str]:
             yield f"task.nodes={config.task.nodes} needs parallel=zero2 or parallel=zero3."
     if task in ("train", "score"):
         yield from reward_problems(config.reward)
-    if task in ("train", "eval", "probe"):
+    if task in ("train", *ASKING_TASKS):
         yield from _missing_extras(config)
         yield from _parallel_problems(config.parallel, trains=task == "train")
-    if task in ("train", "eval", "probe", "check"):
-        yield from _model_problems(config.model.name, takes_adapter=task in ("eval", "probe"))
+    if task in ("train", "check", *ASKING_TASKS):
+        yield from _model_problems(config.model.name, takes_adapter=task in ASKING_TASKS)
         yield from dataset_problems(config.dataset)
         yield from against_problems(config.task.against)
     reinforces = config.task.trains and not config.algorithm.supervised
-    if task == "probe" or reinforces:
+    if task in ("probe", "faithfulness") or config.task.samples > 1 or reinforces:
         yield from _sampling_problems(config)
     if reinforces:
         yield from _rollout_problems(config)
         yield from _algorithm_problems(config)
     yield from _lab_problems(config)
+    yield from _faithfulness_problems(config)
+    yield from server_problems("task.server", config.task.server)
+    yield from server_problems("task.judge", config.task.judge)
+
+
+def _faithfulness_problems(config: Config) -> Iterator[str]:
+    task, key, listed = config.task, "train.measures", config.train.measures
+    if task.name == "faithfulness":
+        key, listed = "task.measures", chosen_measures(task.measures, task.judge)
+    elif task.name != "train":
+        return
+    yield from measure_problems(key, listed, task.judge)
+    if "consistency" in listed and config.reward.scs.resamples < 2:
+        yield "reward.scs.resamples=1 leaves `consistency` nothing to agree. Use 2 or more."
 
 
 def _lab_problems(config: Config) -> Iterator[str]:

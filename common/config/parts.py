@@ -10,10 +10,12 @@ from common.config.schema import (
     EngineConfig,
     ModelConfig,
     ParallelConfig,
+    PromptConfig,
     RolloutConfig,
     TrainConfig,
 )
 from common.config.sections.dataset import DatasetConfig
+from common.config.sections.reward import RewardConfig
 from common.config.sections.task import TaskConfig
 
 
@@ -62,6 +64,14 @@ class StepSettings(_Rollout, Protocol):
 
     @property
     def seed(self) -> int: ...
+
+
+class TrainingSettings(StepSettings, Protocol):
+    @property
+    def prompt(self) -> PromptConfig: ...
+
+    @property
+    def reward(self) -> RewardConfig: ...
 
 
 class WarmStartSettings(_Model, _Train, _Dataset, Protocol):

@@ -185,6 +185,8 @@ class TrainConfig(Section):
     betas: Annotated[tuple[Beta, ...], Field(min_length=2, max_length=2)] = (0.9, 0.95)
     rollout_epochs: PositiveInt = 1
     branch_from: Text | None = None
+    measures: tuple[Text, ...] = ()
+    measure_questions: PositiveInt | None = 100
 
     @property
     def validation_limit(self) -> int | None:

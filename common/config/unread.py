@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import fields
 
 from common.config.schema import AlgorithmConfig, Config
+from common.config.sections.measures import JUDGED, chosen_measures
+from common.config.sections.server import ServerConfig
 from common.config.sections.task import TaskConfig
 
 _EVERYWHERE = ("task", "output_dir", "input", "logger", "experiment", "preset", "sweep")
@@ -20,8 +22,9 @@ _ASKING = (
 )
 # Training reads every section, and so does its plan.
 _READ_BY = {
-    "eval": _ASKING,
+    "eval": (*_ASKING, "rollout.temperature", "rollout.top_p", "rollout.top_k"),
     "probe": (*_ASKING, "rollout.temperature", "rollout.min_new_tokens"),
+    "faithfulness": (*_ASKING, "rollout.temperature", "reward.scs"),
     "check": (*_PROMPTS, "train.eval_every"),
     "score": ("reward", "prompt"),
     "audit": ("seed",),
@@ -29,11 +32,13 @@ _READ_BY = {
 }
 TASK_KEYS = {
     "check": ("against",),
-    "eval": ("rotate_options",),
+    "train": ("judge",),
+    "eval": ("rotate_options", "samples", "server", "by"),
+    "faithfulness": ("measures", "judge", "by"),
     "probe": ("ratios", "resamples", "study", "needs_shapes"),
-    "audit": ("questions", "marks"),
+    "audit": ("questions", "marks", "other_marks", "blind", "judge"),
     "report": ("baseline", "metric"),
-    "plan": ("gpu_gb", "nodes", "images"),
+    "plan": ("gpu_gb", "nodes", "images", "judge"),
 }
 _SAMPLING = (
     *("rollout.samples", "rollout.temperature", "rollout.min_new_tokens"),
@@ -91,7 +96,17 @@ def _inert(config: Config) -> Iterator[_Inert]:
         yield ("logger.project", "logger.group", "logger.job_type"), "the logger is not wandb"
     if config.engine.name != "vllm":
         yield ("engine.gpu_share",), "only engine=vllm reads it"
-    if task == "eval":
+    for name in "judge", "server":
+        if not getattr(config.task, name).url:
+            keys = [f"task.{name}.{one.name}" for one in fields(ServerConfig) if one.name != "url"]
+            yield keys, f"task.{name}.url is null"
+    if task == "faithfulness":
+        measures = chosen_measures(config.task.measures, config.task.judge)
+        if "consistency" not in measures:
+            yield ("reward.scs", "rollout.temperature"), "task.measures lacks consistency"
+        if JUDGED not in measures:
+            yield ("task.judge",), f"task.measures lacks {JUDGED}"
+    if task == "eval" and config.task.samples == 1:
         yield _SAMPLING, "task=eval takes one greedy response to each question"
         if config.model.name != "tiny":
             yield ("seed",), "task=eval draws nothing at random"
@@ -135,7 +150,12 @@ def _inert_in_training(config: Config) -> Iterator[_Inert]:
     if train.steps is not None:
         yield ("train.epochs",), "train.steps is set too"
     if not train.eval_every:
-        yield ("train.eval_questions", "train.check_reasoning"), "train.eval_every is 0"
+        keys = "train.eval_questions", "train.check_reasoning", "train.measures"
+        yield (*keys, "train.measure_questions"), "train.eval_every is 0"
+    if not train.measures:
+        yield ("train.measure_questions",), "train.measures is empty"
+    if JUDGED not in train.measures:
+        yield ("task.judge",), f"train.measures lacks {JUDGED}"
     if not train.warm_start.steps:
         yield [f"train.warm_start.{name}" for name in _LESSONS], "train.warm_start.steps is 0"
     if train.warmup == 1:

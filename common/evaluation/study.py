@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from common.data.question import Question
 from common.models.codec import Codec
@@ -29,6 +29,20 @@ class Study(Protocol):
 
     def report(self, summary: Mapping[str, Any], folder: Path) -> str:
         """Writes any plot, and returns the tables as Markdown."""
+
+
+@runtime_checkable
+class Surveying(Protocol):
+    """A study that needs all the questions, and not only the batch that it measures."""
+
+    def among(self, questions: Sequence[Question]) -> Study: ...
+
+
+@runtime_checkable
+class Reviewing(Protocol):
+    """A study that adds to its records once the model has answered, on one worker."""
+
+    def review(self, records: Sequence[Record], folder: Path) -> list[Record]: ...
 
 
 @dataclass(frozen=True)

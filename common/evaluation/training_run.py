@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from common.config.load import read_config
+from common.config.parts import TrainingSettings
 from common.config.schema import PromptConfig
+from common.config.sections.measures import trained_measures
 from common.formats import DamagedFile
 
 
@@ -16,13 +18,25 @@ def run_of(model: str) -> Path | None:
     return run if folder.is_dir() and (run / "config.yaml").is_file() else None
 
 
-def find_other_chat(wording: PromptConfig, model: str) -> Iterator[str]:
-    """A saved model has its chat template, but not the settings that it was applied with."""
+def _training_config(model: str) -> TrainingSettings | None:
     try:
         stored = read_config(run / "config.yaml") if (run := run_of(model)) else None
     except DamagedFile:
-        return
-    if stored is None or stored.task.name != "train":
+        return None
+    return stored if stored and stored.task.name == "train" else None
+
+
+def measures_trained_on(model: str) -> set[str]:
+    stored = _training_config(model)
+    is_start = Path(model).expanduser().resolve().name == "start"
+    if stored is None or stored.algorithm.supervised or is_start:
+        return set()
+    return trained_measures(stored.reward)
+
+
+def find_other_chat(wording: PromptConfig, model: str) -> Iterator[str]:
+    """A saved model has its chat template, but not the settings that it was applied with."""
+    if (stored := _training_config(model)) is None:
         return
     for key in "system", "row_system", "template_options":
         if (then := getattr(stored.prompt, key)) != (now := getattr(wording, key)):

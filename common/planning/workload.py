@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from common.config.schema import Config
+from common.faithfulness.measures.necessity import KEPT_SHARES
 from common.models.prompt import Prompt
 from common.planning.rehearsal import BatchShape, Sampling
 from common.training.batching import Example, as_trees, deal, micro_batches
@@ -55,9 +56,11 @@ def samplings(config: Config, workers: int) -> list[Sampling]:
     def kept(ratio: float) -> int:
         return int(ratio * (rollout.max_new_tokens - 1))
 
+    if task.name == "faithfulness":
+        return [Sampling(MOST_AT_A_TIME, 1), Sampling(MOST_AT_A_TIME, len(KEPT_SHARES), kept(1))]
     if not task.trains:
         cuts = Sampling(MOST_AT_A_TIME, len(task.ratios) * task.resamples, kept(max(task.ratios)))
-        return [Sampling(MOST_AT_A_TIME, 1), *[cuts] * (task.name == "probe")]
+        return [Sampling(MOST_AT_A_TIME, task.samples), *[cuts] * (task.name == "probe")]
     asked, own = [], math.ceil(rollout.questions / workers)
     if not config.algorithm.supervised:
         asked.append(Sampling(own, rollout.samples))

@@ -1,8 +1,9 @@
 """Samples from the very weights that are being trained, with one prefill for each prompt."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from typing import Protocol
 
 import numpy as np
@@ -18,7 +19,7 @@ from common.models.policy import Policy
 from common.models.prompt import Decoding
 from common.models.sharding import unpatched_linear
 from common.sampling.draw import draw_tokens
-from common.sampling.sampler import STOP_TEXT, Completion, Request
+from common.sampling.sampler import STOP_TEXT, Completion, Given, Request, Start
 from common.sampling.shared_decoder import SharedDecoder
 
 
@@ -43,6 +44,8 @@ class _Row:
     stream: np.random.Generator
     fed: int
     """How many of its ids the model has seen."""
+    room: int
+    """The most tokens that it may draw."""
     logprobs: list[float] = field(default_factory=list)
     stopped: bool = False
 
@@ -69,21 +72,33 @@ class TransformersSampler:
     def sample(self, requests: Iterable[Request], decoding: Decoding) -> list[list[Completion]]:
         completions: dict[int, list[Completion]] = {}
         with torch.no_grad(), self._policy.autocast(keep_casts=True), unpatched_linear():
-            for batch in self._batches(requests, decoding):
+            for batch in self._batches(requests, lambda _: decoding.max_new_tokens):
                 rows = iter(self._generate([part for _, part in batch], decoding))
                 for number, part in batch:
                     done = [next(rows).completion() for _ in part.starts]
                     completions.setdefault(number, []).extend(done)
         return list(completions.values())
 
+    def score(self, requests: Iterable[Given]) -> list[list[tuple[float, ...]]]:
+        scores: dict[int, list[tuple[float, ...]]] = {}
+        asked = (Request(one.prompt, [Start(0, ids) for ids in one.responses]) for one in requests)
+        with torch.no_grad(), unpatched_linear():
+            for batch in self._batches(asked, lambda one: max(len(s.prefix) for s in one.starts)):
+                trees = [Tree(part.prompt, [s.prefix for s in part.starts]) for _, part in batch]
+                flat = iter(self._policy(trees, Decoding(max_new_tokens=0)).tolist())
+                for number, part in batch:
+                    found = [tuple(islice(flat, len(start.prefix))) for start in part.starts]
+                    scores.setdefault(number, []).extend(found)
+        return list(scores.values())
+
     def _batches(
-        self, requests: Iterable[Request], decoding: Decoding
+        self, requests: Iterable[Request], longest: Callable[[Request], int]
     ) -> Iterator[list[tuple[int, Request]]]:
         """Numbered requests. One that is above the budget by itself goes in parts."""
         batch: list[tuple[int, Request]] = []
         tokens = 0
         for number, request in enumerate(requests):
-            prompt_tokens, row_tokens = len(request.prompt.ids), decoding.max_new_tokens
+            prompt_tokens, row_tokens = len(request.prompt.ids), longest(request)
             if not self._policy.shares_prompts:
                 # transformers' cache has a copy of the prompt for each row.
                 prompt_tokens, row_tokens = 0, prompt_tokens + row_tokens
@@ -116,6 +131,7 @@ class TransformersSampler:
                 list(s.prefix),
                 np.random.default_rng(s.seed),
                 len(s.prefix) * decoder.prefills_branches,
+                s.room(decoding),
             )
             for request in batch
             for s in request.starts
@@ -123,7 +139,7 @@ class TransformersSampler:
         while True:
             self._draw(live, decoder, decoding)
             goes_on = [
-                not row.logprobs or not (row.stopped or len(row.ids) >= decoding.max_new_tokens)
+                not row.logprobs or not (row.stopped or len(row.logprobs) >= row.room)
                 for row in live
             ]
             if not any(goes_on):

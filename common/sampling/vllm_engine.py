@@ -109,8 +109,10 @@ class VllmSampler:
             temperature=0.0 if decoding.greedy else decoding.temperature,
             top_p=decoding.top_p,
             top_k=decoding.top_k,
-            max_tokens=decoding.max_new_tokens - len(start.prefix),
-            min_tokens=max(0, decoding.min_new_tokens - len(start.prefix)),
+            max_tokens=start.room(decoding),
+            min_tokens=max(
+                0, min(decoding.min_new_tokens - len(start.prefix), start.room(decoding))
+            ),
             stop=[STOP_TEXT],
             stop_token_ids=sorted(self._policy.codec.stop_ids),
             skip_special_tokens=False,

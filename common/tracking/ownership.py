@@ -14,6 +14,7 @@ _WRITTEN = {
     ),
     "eval": (*_STUDY, "predictions.jsonl"),
     "probe": (*_STUDY, "probe.jsonl", "probe.svg"),
+    "faithfulness": (*_STUDY, "measures.jsonl", "report.html", "before", "after"),
     "check": ("summary.json", "skipped.jsonl", "questions.jsonl", "overlap.jsonl"),
     "score": ("scores.jsonl",),
     "audit": ("summary.json", "audit.html"),
@@ -47,6 +48,7 @@ def _inputs(config: Config) -> Iterator[tuple[str, str]]:
         "dataset.validation_path": dataset.validation_path,
         "dataset.image_folder": dataset.image_folder,
         "task.marks": task.marks,
+        "task.other_marks": task.other_marks,
         **{f"dataset.paths.{name}": path for name, path in dataset.paths.items()},
         **{f"task.against.{name}": path for name, path in task.against.items()},
     }

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import fields
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -12,6 +13,7 @@ from filelock import FileLock, Timeout
 from common.config.keys import SIZES, differences
 from common.config.load import config_to_yaml, read_config
 from common.config.schema import Config
+from common.config.sections.server import ServerConfig
 from common.console import warn
 from common.errors import UserError
 from common.files import json_line, recover_folder, write_jsonl, write_text
@@ -24,6 +26,7 @@ from common.tracking.ownership import endangered_input, written_by
 RESULTS = (
     *("metrics.jsonl", "rollouts", "checkpoints", "final", "summary.json"),
     *("scores.jsonl", "questions.jsonl", "predictions.jsonl", "probe.jsonl", "audit.html"),
+    "measures.jsonl",
 )
 # These load no weights, so their results take a moment to compute again and may be replaced.
 QUICK_TASKS = ("score", "check", "audit", "report", "plan")
@@ -45,6 +48,9 @@ FREE_TO_CHANGE = (
     "train.max_logprob_gap",
     "train.save_every",
     "train.keep_checkpoints",
+    # Verdicts are kept by the judge's model, so a judge may also be added or changed later.
+    *(f"task.judge.{one.name}" for one in fields(ServerConfig)),
+    *(f"task.server.{one.name}" for one in fields(ServerConfig) if one.name != "model"),
 )
 DATA_PATHS = re.compile(r"dataset\.(path|paths\..*|image_folder|validation_path)")
 

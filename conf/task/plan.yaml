@@ -5,3 +5,12 @@ gpu_gb: null
 nodes: 1
 # The most in one question.
 images: 1
+# A plan takes a training command as it is.
+judge:
+  url: null
+  model: null
+  key_variable: OPENAI_API_KEY
+  concurrency: 8
+  retries: 5
+  timeout: 120
+  max_tokens: 1024

@@ -6,7 +6,7 @@ from typing import Literal
 
 from common.config.sections.base import Section, Text
 
-SUMMARISED_TASKS = ("train", "eval")
+SUMMARISED_TASKS = ("train", "eval", "faithfulness")
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from common.config.sections.base import Section, Text
 from common.config.sections.dataset import BenchmarkName
+from common.config.sections.server import ServerConfig
 
 Ratio = Annotated[float, Field(ge=0, le=1)]
 
@@ -16,19 +17,37 @@ Ratio = Annotated[float, Field(ge=0, le=1)]
 _INPUTS = {
     "score": (1, "file", "input=FILE: JSON lines, each with `response` and `options`"),
     "audit": (2, "folder", "input=FOLDER, the output_dir of a task=eval, or two as input=[A,B]"),
-    "report": (1, "folder", "input=FOLDER, which holds a run or the runs of a sweep"),
+    "report": (
+        2,
+        "folder",
+        "input=FOLDER, which holds a run or the runs of a sweep, or two evaluations as input=[A,B]",
+    ),
+    "faithfulness": (1, "folder", "input=FOLDER, the output_dir of a training run, or no input"),
 }
+ASKING_TASKS = ("eval", "probe", "faithfulness")
+"""They put questions to a model, and do not train it."""
 
 
 @dataclass(frozen=True)
 class TaskConfig(Section):
     """Each task's file in conf/task/ lists the keys that it reads."""
 
-    name: Literal["train", "eval", "score", "check", "probe", "audit", "report", "plan"]
+    name: Literal[
+        "train", "eval", "score", "check", "probe", "audit", "report", "plan", "faithfulness"
+    ]
     # check
     against: dict[Literal["file", BenchmarkName], Text | None] = field(default_factory=dict)
     # eval
     rotate_options: bool = False
+    samples: PositiveInt = 1
+    server: ServerConfig = field(default_factory=ServerConfig)
+    # eval and faithfulness
+    by: tuple[Text, ...] = ()
+    # faithfulness
+    measures: Annotated[tuple[Text, ...], Field(min_length=1)] | None = None
+    """None is all that can be taken."""
+    # faithfulness, audit and train
+    judge: ServerConfig = field(default_factory=ServerConfig)
     # probe
     ratios: Annotated[tuple[Ratio, ...], Field(min_length=1)] = (0.1, 0.3, 0.5, 0.7, 0.9)
     resamples: Annotated[int, Field(ge=2)] = 4
@@ -37,6 +56,8 @@ class TaskConfig(Section):
     # audit
     questions: PositiveInt = 100
     marks: Text | None = None
+    other_marks: Text | None = None
+    blind: bool = False
     # report
     baseline: Text | None = None
     metric: Text | None = None
@@ -61,7 +82,7 @@ def input_problems(task: str, paths: Sequence[Path]) -> Iterator[str]:
             )
         return
     most, kind, usage = _INPUTS[task]
-    if not paths:
+    if not paths and task != "faithfulness":
         yield f"task={task} needs {usage}."
     elif len(paths) > most:
         yield f"input lists {len(paths)} paths, and task={task} takes {usage}."

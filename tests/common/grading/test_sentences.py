@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from common.grading.sentences import MAX_SENTENCE, split_sentences
 from common.grading.tags import reasoning_of
-from rlrr.sentences import MAX_SENTENCE, split_sentences
 
 
 @pytest.mark.parametrize(

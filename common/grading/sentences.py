@@ -50,6 +50,17 @@ def split_sentences(text: str) -> list[str]:
     ]
 
 
+def sentence_spans(text: str) -> list[range]:
+    """Where each sentence is, without the space around it."""
+    spans, start = [], 0
+    for sentence in _cut(text):
+        if any(map(str.isalnum, sentence)):
+            first = start + len(sentence) - len(sentence.lstrip())
+            spans.append(range(first, start + len(sentence.rstrip())))
+        start += len(sentence)
+    return spans
+
+
 def _cut(text: str) -> Iterator[str]:
     start = 0
     for mark in _FORMULA_OR_END.finditer(text):
