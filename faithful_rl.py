@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from common.sampling.rollout import Group as Group
     from common.sampling.rollout import Response as Response
     from common.sampling.sampler import Completion as Completion
+    from common.sampling.sampler import Given as Given
     from common.sampling.sampler import Request as Request
     from common.sampling.sampler import Sampler as Sampler
     from common.sampling.sampler import Start as Start
@@ -50,7 +51,7 @@ _NAMES_BY_MODULE = {
     "common.models.text_only": ["TextOnly"],
     "common.rewards.term": ["Judgement", "RewardTerm", "StepContext"],
     "common.sampling.rollout": ["Group", "Response"],
-    "common.sampling.sampler": ["Completion", "Request", "Sampler", "Start"],
+    "common.sampling.sampler": ["Completion", "Given", "Request", "Sampler", "Start"],
     "common.tasks.calling": ["compose_config", "evaluate", "read_metrics", "read_summary", "train"],
 }
 _HOMES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
