@@ -9,12 +9,14 @@ from common.console import warn
 from common.errors import UserError
 from common.models.borrowed import BorrowedCodec, BorrowedPolicy, ChatPrompt, borrowing
 from common.models.prompt import Decoding
-from common.sampling.sampler import Completion, Request
+from common.sampling.sampler import Completion, Given, Request
 from common.sampling.transformers_engine import TransformersSampler
 from common.seeding import derive_seed
 
 # Each with the value at which it does nothing.
 NOT_APPLIED = {"min_p": 0, "repetition_penalty": 1}
+# TRL's model returns logits for every token, the prompt's too: 2.5 GB for these with Qwen.
+SCORED_AT_A_TIME = 4096
 
 
 class TRLSampler:
@@ -43,6 +45,20 @@ class TRLSampler:
         with borrowing(self._trainer.model):
             return sampler.sample(map(_with_own_seeds, requests), decoding)
 
+    def score(self, requests: Iterable[Given]) -> list[list[tuple[float, ...]]]:
+        scorer = self._scorer
+        with borrowing(self._trainer.model):
+            return scorer.score(requests)
+
+    @cached_property
+    def _scorer(self) -> TransformersSampler:
+        if obstacle := self._obstacle():
+            raise UserError(
+                f"A reward term cannot score tokens in TRL {obstacle}. faithful-rl's own trainer "
+                "scores them with parallel=zero3 and engine=vllm too."
+            )
+        return self._borrow(min(self._batch_tokens, SCORED_AT_A_TIME))
+
     @cached_property
     def _sampler(self) -> TransformersSampler:
         """On first use, since RLRR needs none and so works where this is refused."""
@@ -56,10 +72,13 @@ class TRLSampler:
                 warn(f"SCS resamples without TRL's {name}={value}.")
         if self._trainer.use_vllm:
             warn("SCS resamples with transformers from the trained weights, and not with vLLM.")
+        return self._borrow(self._batch_tokens)
+
+    def _borrow(self, batch_tokens: int) -> TransformersSampler:
         model = self._trainer.model
         # PEFT has put its adapters into the layers of this one.
         model = model.get_base_model() if hasattr(model, "get_base_model") else model
-        return TransformersSampler(BorrowedPolicy(model, self.codec), self._batch_tokens)
+        return TransformersSampler(BorrowedPolicy(model, self.codec), batch_tokens)
 
     def _obstacle(self) -> str | None:
         trainer = self._trainer

@@ -70,26 +70,38 @@ class TransformersSampler:
         return self._policy.codec.decode(ids)
 
     def sample(self, requests: Iterable[Request], decoding: Decoding) -> list[list[Completion]]:
-        completions: dict[int, list[Completion]] = {}
+        completions: list[list[Completion]] = []
+
+        def asked() -> Iterator[Request]:
+            for request in requests:
+                completions.append([])
+                yield request
+
         with torch.no_grad(), self._policy.autocast(keep_casts=True), unpatched_linear():
-            for batch in self._batches(requests, lambda _: decoding.max_new_tokens):
+            for batch in self._batches(asked(), lambda _: decoding.max_new_tokens):
                 rows = iter(self._generate([part for _, part in batch], decoding))
                 for number, part in batch:
-                    done = [next(rows).completion() for _ in part.starts]
-                    completions.setdefault(number, []).extend(done)
-        return list(completions.values())
+                    completions[number] += [next(rows).completion() for _ in part.starts]
+        return completions
 
     def score(self, requests: Iterable[Given]) -> list[list[tuple[float, ...]]]:
-        scores: dict[int, list[tuple[float, ...]]] = {}
-        asked = (Request(one.prompt, [Start(0, ids) for ids in one.responses]) for one in requests)
+        scores: list[list[tuple[float, ...]]] = []
+        policy = self._policy
+
+        def asked() -> Iterator[Request]:
+            for given in requests:
+                given.check(len(policy.codec.tokenizer), policy.banned_ids)
+                scores.append([])
+                yield Request(given.prompt, [Start(0, tuple(ids)) for ids in given.responses])
+
         with torch.no_grad(), unpatched_linear():
-            for batch in self._batches(asked, lambda one: max(len(s.prefix) for s in one.starts)):
+            for batch in self._batches(asked(), _longest_prefix):
                 trees = [Tree(part.prompt, [s.prefix for s in part.starts]) for _, part in batch]
-                flat = iter(self._policy(trees, Decoding(max_new_tokens=0)).tolist())
+                # Not a call of the module, whose hooks are the trainer's.
+                flat = iter(policy.forward(trees, Decoding(max_new_tokens=0)).tolist())
                 for number, part in batch:
-                    found = [tuple(islice(flat, len(start.prefix))) for start in part.starts]
-                    scores.setdefault(number, []).extend(found)
-        return list(scores.values())
+                    scores[number] += [tuple(islice(flat, len(s.prefix))) for s in part.starts]
+        return scores
 
     def _batches(
         self, requests: Iterable[Request], longest: Callable[[Request], int]
@@ -182,3 +194,7 @@ class TransformersSampler:
         # length was reached does not count again.
         tail = ids[-len(STOP_TEXT) :]
         return self.decode(tail).count(STOP_TEXT) > self.decode(tail[:-1]).count(STOP_TEXT)
+
+
+def _longest_prefix(request: Request) -> int:
+    return max((len(start.prefix) for start in request.starts), default=1)

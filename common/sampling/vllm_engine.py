@@ -10,13 +10,15 @@ import torch
 from PIL.Image import Image
 
 from common.config.parts import VllmSettings
+from common.errors import UserError
 from common.models.policy import Policy
-from common.models.prompt import Decoding
+from common.models.prompt import Decoding, Prompt, TokenIds
 from common.models.weights import as_published, plain_weights
 from common.parallel.world import keep_until_parting
-from common.sampling.sampler import STOP_TEXT, Completion, Request, Start
+from common.sampling.sampler import STOP_TEXT, Completion, Given, Request, Start
 from common.sampling.torch_settings import cpu_threads
 from common.sampling.vllm_folder import model_folder
+from common.sampling.vllm_scoring import banning, read_scores, scoring_settings
 from common.sampling.vllm_start import start_llm
 from common.sampling.vllm_sync import load_weights
 
@@ -71,7 +73,9 @@ class VllmSampler:
         remaining, completions = iter(requests), []
         while batch := list(islice(remaining, PROMPTS_AT_A_TIME)):
             # A request for each start: vLLM's own n gives child i the seed + i.
-            inputs = [one for request in batch for one in self._inputs(request)]
+            inputs = [
+                one for r in batch for one in self._inputs(r.prompt, [s.prefix for s in r.starts])
+            ]
             settings = [self._settings(s, decoding, r.logprobs) for r in batch for s in r.starts]
             with cpu_threads(self._threads):
                 outputs = iter(self._llm.generate(inputs, settings, use_tqdm=False))
@@ -80,6 +84,32 @@ class VllmSampler:
                 for request in batch
             ]
         return completions
+
+    def score(self, requests: Iterable[Given]) -> list[list[tuple[float, ...]]]:
+        remaining, scores = iter(requests), []
+        (model,) = self._llm.apply_model(lambda model: model)
+        while batch := list(islice(remaining, PROMPTS_AT_A_TIME)):
+            inputs, settings = [], []
+            for given in batch:
+                self._check(given)
+                inputs += self._inputs(given.prompt, [ids[:-1] for ids in given.responses])
+                settings += [scoring_settings(given.prompt, ids) for ids in given.responses]
+            with cpu_threads(self._threads), banning(model, self._policy.banned_ids):
+                outputs = iter(self._llm.generate(inputs, settings, use_tqdm=False))
+            scores += [
+                [_scores(next(outputs), given.prompt, ids) for ids in given.responses]
+                for given in batch
+            ]
+        return scores
+
+    def _check(self, given: Given) -> None:
+        given.check(len(self._policy.codec.tokenizer), self._policy.banned_ids)
+        tokens = len(given.prompt.ids) + max(map(len, given.responses), default=0)
+        if tokens > (most := self._llm.model_config.max_model_len):
+            raise UserError(
+                f"A prompt and a response of {tokens} tokens cannot be scored, since vLLM was "
+                f"started for {most}. Raise rollout.max_prompt_tokens, or score fewer tokens."
+            )
 
     def _take_memory(self, tag: str) -> None:
         if self._on_gpu:
@@ -90,16 +120,16 @@ class VllmSampler:
         weights = as_published(self._policy.model, plain_weights(self._policy))
         load_weights(model, self._llm.llm_engine.vllm_config, weights)
 
-    def _inputs(self, request: Request) -> list[dict[str, object]]:
-        images = list(request.prompt.images)
+    def _inputs(self, prompt: Prompt, prefixes: Sequence[TokenIds]) -> list[dict[str, object]]:
+        images = list(prompt.images)
         # With bare placeholders, since vLLM would expand expanded ones again.
-        ids = self._policy.codec.chat_ids(request.prompt.text, len(images), request.prompt.system)
+        ids = self._policy.codec.chat_ids(prompt.text, len(images), prompt.system)
         media: dict[str, object] = {}
         if images:
             media["multi_modal_data"] = {"image": images}
             # Without these, vLLM would hash the pixels again for every start.
             media["multi_modal_uuids"] = {"image": [_image_id(image) for image in images]}
-        return [{"prompt_token_ids": [*ids, *start.prefix], **media} for start in request.starts]
+        return [{"prompt_token_ids": [*ids, *prefix], **media} for prefix in prefixes]
 
     def _settings(self, start: Start, decoding: Decoding, logprobs: bool = True) -> Any:
         from vllm import SamplingParams
@@ -123,9 +153,18 @@ class VllmSampler:
         )
 
 
-def _completion(output: Any, request: Request, start: Start) -> Completion:
-    if tuple(output.prompt_token_ids) != request.prompt.ids + start.prefix:
+def _check_expansion(output: Any, prompt: Prompt, prefix: TokenIds) -> None:
+    if tuple(output.prompt_token_ids) != (*prompt.ids, *prefix):
         raise RuntimeError("vLLM expanded a prompt to other tokens than the trainer's.")
+
+
+def _scores(output: Any, prompt: Prompt, ids: TokenIds) -> tuple[float, ...]:
+    _check_expansion(output, prompt, ids[:-1])
+    return read_scores(output, ids)
+
+
+def _completion(output: Any, request: Request, start: Start) -> Completion:
+    _check_expansion(output, request.prompt, start.prefix)
     (result,) = output.outputs
     ids = tuple(result.token_ids)
     steps = zip(ids, result.logprobs, strict=True) if request.logprobs else ()

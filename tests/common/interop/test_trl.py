@@ -180,7 +180,7 @@ def test_resamples_come_from_trls_prompt_and_its_adapted_model(trainer_for):
     from peft import LoraConfig
     from trl.data_utils import prepare_multimodal_messages
 
-    from common.sampling.sampler import Request, Start
+    from common.sampling.sampler import Given, Request, Start
 
     lora = LoraConfig(target_modules=["v_proj"], init_lora_weights=False)
     trainer = trainer_for(
@@ -207,7 +207,11 @@ def test_resamples_come_from_trls_prompt_and_its_adapted_model(trainer_for):
     inputs = {name: torch.as_tensor(fields[name]) for name in ("pixel_values", "image_grid_thw")}
     inputs["mm_token_type_ids"] = (whole == processor.image_token_id).long()
     logits = trainer.model.eval()(input_ids=whole, **inputs).logits[0, -6:-1]
-    logits[:, [*context.sampler._sampler._policy.banned_ids, *trainer.eos_token_ids]] = -torch.inf
+    logits[:, context.sampler._sampler._policy.banned_ids] = -torch.inf
+    ((_, scores),) = context.sampler.score([Given(group.prompt, [(7,), (40, 41, 42, *done.ids)])])
+    expected = logits.log_softmax(-1)[range(5), done.ids]
+    assert scores[3:] == pytest.approx(expected.tolist(), abs=1e-4)
+    logits[:, trainer.eos_token_ids] = -torch.inf
     expected = logits.log_softmax(-1)[range(5), done.ids]
     assert done.logprobs == pytest.approx(expected.tolist(), abs=1e-4)
 

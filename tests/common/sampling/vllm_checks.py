@@ -12,17 +12,27 @@ import pytest
 import torch
 
 from common.config.load import compose_config
+from common.errors import UserError
 from common.models.packing import Tree
 from common.models.prompt import Decoding
 from common.parallel.world import joined_world
 from common.sampling import vllm_engine, vllm_start
-from common.sampling.sampler import Request, Start
+from common.sampling.sampler import Given, Request, Start
 from common.sampling.transformers_engine import TransformersSampler
 from common.sampling.vllm_folder import model_folder
 from common.sampling.vllm_start import engine_options, set_environment
+from common.training.batching import Example
 from scs.perturbation import draw_view
 from tests.families import INTERNVL_PIXELS
-from tests.helpers import QUICK, policy_from, question, run_here, untimed
+from tests.helpers import (
+    QUICK,
+    plain_logprobs,
+    plain_model,
+    policy_from,
+    question,
+    run_here,
+    untimed,
+)
 
 DECODING = Decoding(max_new_tokens=10, min_new_tokens=6, temperature=0.7)
 TOLERANCE = 1e-4
@@ -68,6 +78,9 @@ def check_engine(source):
 
     check_without_logprobs(engine, prompt)
     check_nucleus(engine, policy, prompt)
+    check_limit(engine, prompt)
+    check_scores(engine, policy, plain_model(source), prompts)
+    check_scores_at_full_length(engine, prompt)
 
     if prompt.images:
         check_image_work(engine, prompts[2])
@@ -104,6 +117,51 @@ def check_nucleus(engine, policy, prompt):
         done = sample(engine, prompt, decoding)
         assert gap(policy, prompt, done, decoding=decoding) < TOLERANCE
         assert gap(policy, prompt, done) > 0.1
+
+
+def check_limit(engine, prompt):
+    starts = [Start(0), Start(0, limit=2), Start(0, (40, 41), limit=3), Start(0, limit=99)]
+    ((free, short, continued, roomy),) = engine.sample([Request(prompt, starts)], DECODING)
+    assert (short.ids, short.cut_off) == (free.ids[:2], True)
+    assert len(continued.ids) == 3 and roomy.ids == free.ids
+
+
+@torch.no_grad()
+def check_scores(engine, policy, model, prompts):
+    greedy = [sample(engine, prompt, Decoding(10, greedy=True)) for prompt in prompts]
+    if prompts[0].images:
+        # Nothing of this one is cached, and it has the tokens of one that is.
+        prompts = [*prompts, draw_view(prompts[0], 5).render()]
+    responses = [(40,), (41, 42), tuple(range(40, 80)), *(done.ids for done in greedy)]
+    asked = [Given(prompts[0], []), *(Given(prompt, responses) for prompt in prompts)]
+    with mock.patch.object(vllm_engine, "PROMPTS_AT_A_TIME", 3):
+        nothing, *scored = engine.score(iter(asked))
+    assert nothing == [] and engine.score(asked[:1]) == [[]]
+    for prompt, scores in zip(prompts, scored, strict=True):
+        plain = plain_logprobs(model, policy, [Example(prompt, ids) for ids in responses])
+        for ours, theirs in zip(scores, plain, strict=True):
+            assert ours == pytest.approx(theirs.tolist(), abs=TOLERANCE)
+    for number, done in enumerate(greedy):
+        assert scored[number][3 + number] == pytest.approx(done.logprobs, abs=TOLERANCE)
+
+
+def check_scores_at_full_length(engine, prompt):
+    """Also that a group pays once for its prompt, and that its prompt gets no logits."""
+    most = engine._llm.model_config.max_model_len
+    ids = (40,) * (most - len(prompt.ids))
+    assert len(engine.score([Given(prompt, [ids])])[0][0]) == len(ids)
+    with pytest.raises(UserError, match=f"{most + 1} tokens cannot be scored"):
+        engine.score([Given(prompt, [(*ids, 40)])])
+    codec = engine._policy.codec
+    long = codec.prompt(question(text="What colour is it? " * 40))
+    (model,) = engine._llm.apply_model(lambda model: model)
+    with (
+        mock.patch.object(model, "compute_logits", wraps=model.compute_logits) as logits,
+        mock.patch.object(vllm_engine, "read_scores", wraps=vllm_engine.read_scores) as read,
+    ):
+        engine.score([Given(long, [(40, 41, 42), (43, 44)])])
+    assert sum(len(call.args[0]) for call in logits.call_args_list) == 5
+    assert read.call_args.args[0].num_cached_tokens > len(long.ids) / 2
 
 
 def spy(owner, name):
@@ -205,6 +263,12 @@ def check_ends(engine, policy, prompt):
         ended = [done for done in group if ender in done.ids]
         assert ended and all(done.ids.index(ender) == len(done.ids) - 1 for done in ended)
         assert not any(done.cut_off for done in ended)
+        # Most of the probability is now on banned tokens, so it shows if they are counted.
+        best, ids = sample(engine, prompt, Decoding(10, greedy=True)), tuple(range(40, 60))
+        ((scores,),) = engine.score([Given(prompt, [ids])])
+        assert gap(policy, prompt, best, decoding=Decoding(10)) < 10 * TOLERANCE
+        given = SimpleNamespace(ids=ids, logprobs=scores)
+        assert gap(policy, prompt, given, decoding=Decoding(20)) < 10 * TOLERANCE
 
 
 def check_gap_rises_without_sync(source):

@@ -28,6 +28,7 @@ from common.tasks import train
 from common.training import zero
 from common.training.learner import Learner
 from common.training.loop import Loop
+from faithful_rl import Given, Judgement
 from tests.forking import on_workers
 from tests.helpers import question
 from tests.variety import reward_by_ids
@@ -40,6 +41,19 @@ WEIGHED = ("odd_questions", "kl", "lora", "offload", "bfloat16", "bfloat16_lora"
 
 def flat_in_step_two(completion_ids, trainer_state):
     return [value * (trainer_state.global_step != 1) for value in reward_by_ids(completion_ids)]
+
+
+class Rescoring:
+    """A user's term that pays nothing. It makes a call for each of its worker's groups."""
+
+    def judge(self, groups, context):
+        return [list(self._judge(group, context.sampler)) for group in groups]
+
+    def _judge(self, group, sampler):
+        (scored,) = sampler.score([Given(group.prompt, [one.ids for one in group.responses])])
+        for response, scores in zip(group.responses, scored, strict=True):
+            gaps = (abs(a - b) for a, b in zip(response.logprobs, scores, strict=True))
+            yield Judgement(0.0, metrics={"score_gap": max(gaps)})
 
 
 def first_moments(backend):

@@ -29,19 +29,22 @@ pytestmark = pytest.mark.usefixtures("deepspeed_installed")
 # With equal rewards, a KL's gradient would be a difference of near-equal numbers: mostly rounding.
 VARIED = "+reward.custom.ids=tests.variety:reward_by_ids"
 NO_TAGS = f"reward=outcome {VARIED} rollout.max_new_tokens=9"
+SCORING = (
+    "+reward.terms.again._target_=tests.common.training.recording.Rescoring +reward.alpha.again=1"
+)
 SCENARIOS = {
     "odd_questions": "",
     "one_image": "dataset.limit=2 train.micro_batch_tokens=1",
-    "one_question": "rollout.questions=1 rollout.samples=3 train.micro_batch_tokens=1",
+    "one_question": f"rollout.questions=1 rollout.samples=3 train.micro_batch_tokens=1 {SCORING}",
     "same_prompt": "dataset.limit=2",
     "kl": f"{VARIED} algorithm=reinforce_pp algorithm.kl.coef=0.5",
     "several_updates": f"{VARIED} algorithm.kl.coef=0.1 algorithm.kl.estimator=k3 "
     "train.batch_size=4",
     "nothing_to_learn": "reward=outcome reward.alpha.format=0 reward.alpha.accuracy=0 "
     "+reward.custom.ids=tests.common.training.recording:flat_in_step_two",
-    "lora": "model.lora.rank=4 algorithm.kl.coef=0.1",
+    "lora": f"model.lora.rank=4 algorithm.kl.coef=0.1 {SCORING}",
     "frozen_tower": "model.freeze_vision=true model.gradient_checkpointing=true",
-    "checkpointing": "model.gradient_checkpointing=true train.max_grad_norm=0.1",
+    "checkpointing": f"model.gradient_checkpointing=true train.max_grad_norm=0.1 {SCORING}",
     "offload": "",
     "onednn": "",
     "not_finite": "",
@@ -116,6 +119,14 @@ def test_the_scenarios_are_as_uneven_as_they_claim(runs, stage):
     assert read_jsonl(runs / stage / "kl" / "metrics.jsonl")[-1]["kl"] != 0
     assert recorded(runs, stage, "onednn")["onednn"] > 10
     assert recorded(runs, "single", "onednn")["onednn"] == 0
+
+
+@pytest.mark.parametrize("name", ["one_question", "lora", "checkpointing"])
+@pytest.mark.parametrize("stage", STAGES)
+def test_a_users_term_scores_unequal_shares_with_the_steps_weights(runs, stage, name):
+    """The workers have one question and none, or two and one."""
+    gaps = [line["score_gap"] for line in read_jsonl(runs / stage / name / "metrics.jsonl")]
+    assert len(gaps) == 3 and max(gaps) < 1e-4
 
 
 def test_workers_sample_one_prompt_differently_and_every_run_alike(runs):
