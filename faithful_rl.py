@@ -12,6 +12,10 @@ if TYPE_CHECKING:
     from common.config.schema import Config as Config
     from common.data.question import Question as Question
     from common.errors import UserError as UserError
+    from common.faithfulness.measure import Case as Case
+    from common.faithfulness.measure import Measure as Measure
+    from common.faithfulness.measure import Reading as Reading
+    from common.faithfulness.subject import Subject as Subject
     from common.grading.answer import read_answer as read_answer
     from common.grading.correctness import is_correct as is_correct
     from common.grading.format import is_well_formatted as is_well_formatted
@@ -27,6 +31,7 @@ if TYPE_CHECKING:
     from common.sampling.rollout import Group as Group
     from common.sampling.rollout import Response as Response
     from common.sampling.sampler import Completion as Completion
+    from common.sampling.sampler import Given as Given
     from common.sampling.sampler import Request as Request
     from common.sampling.sampler import Sampler as Sampler
     from common.sampling.sampler import Start as Start
@@ -40,6 +45,8 @@ _NAMES_BY_MODULE = {
     "common.config.schema": ["Config"],
     "common.data.question": ["Question"],
     "common.errors": ["UserError"],
+    "common.faithfulness.measure": ["Case", "Measure", "Reading"],
+    "common.faithfulness.subject": ["Subject"],
     "common.grading.answer": ["read_answer"],
     "common.grading.correctness": ["is_correct"],
     "common.grading.format": ["is_well_formatted"],
@@ -50,7 +57,7 @@ _NAMES_BY_MODULE = {
     "common.models.text_only": ["TextOnly"],
     "common.rewards.term": ["Judgement", "RewardTerm", "StepContext"],
     "common.sampling.rollout": ["Group", "Response"],
-    "common.sampling.sampler": ["Completion", "Request", "Sampler", "Start"],
+    "common.sampling.sampler": ["Completion", "Given", "Request", "Sampler", "Start"],
     "common.tasks.calling": ["compose_config", "evaluate", "read_metrics", "read_summary", "train"],
 }
 _HOMES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}

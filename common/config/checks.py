@@ -49,6 +49,11 @@ def find_problems(config: Config) -> Iterator[str]:
 def _faithfulness_problems(config: Config) -> Iterator[str]:
     task, key, listed = config.task, "train.measures", config.train.measures
     if task.name == "faithfulness":
+        if config.inputs and "LOCAL_RANK" in os.environ:
+            yield (
+                "input=RUN asks two models in turn, and torchrun's workers serve one. Use "
+                "parallel.workers, or measure each with model.name and compare them with task=report."
+            )
         key, listed = "task.measures", chosen_measures(task.measures, task.judge)
     elif task.name != "train":
         return

@@ -16,6 +16,7 @@ from omegaconf import DictConfig, OmegaConf
 from pydantic import TypeAdapter, ValidationError
 
 from common.config.checks import find_problems
+from common.config.inheriting import inherit
 from common.config.keys import SIZES, flatten
 from common.config.messages import clear_errors, describe_invalid, list_problems
 from common.config.resolvers import register_resolvers
@@ -73,6 +74,8 @@ def job_scope() -> Iterator[None]:
 
 def parse_config(composed: DictConfig, check: Check = find_problems) -> Config:
     config = _typed(OmegaConf.to_container(composed, resolve=True, throw_on_missing=True))
+    if config.task.name == "faithfulness" and len(config.inputs) == 1:
+        config = _as_its_run(config)
     if problems := list(check(config)):
         raise UserError(list_problems(problems))
     # A null leaves an option to the template, which can tell that from being given None.
@@ -91,6 +94,16 @@ def warn_of_unread(configs: Sequence[Config], overrides: Sequence[str]) -> None:
 def typed_overrides() -> list[str]:
     typed: Any = OmegaConf.to_container(HydraConfig.get().overrides.task, resolve=False)
     return list(typed)
+
+
+def _as_its_run(config: Config) -> Config:
+    (run,) = config.inputs
+    if not (run / "config.yaml").is_file() or (run / "config.json").is_file():
+        raise UserError(
+            f"input={run} is not the output_dir of a training run. To measure one model, give "
+            "model.name in place of input."
+        )
+    return inherit(config, run, read_config(run / "config.yaml"), typed_overrides())
 
 
 def _unset_sizes(composed: DictConfig) -> tuple[str, ...]:

@@ -64,7 +64,8 @@ class Subject:
                 else:
                     self._contrasts[case] = NO_OTHER_IMAGE
 
-        scores = self.sampler.score(requests(c for c in cases if c not in self._contrasts))
+        missing = [case for case in cases if case not in self._contrasts]
+        scores = self.sampler.score(requests(missing)) if missing else []
         for (case, lender), (other,) in zip(lent, scores, strict=True):
             self._contrasts[case] = Contrast(case.parts, case.response.logprobs, other, lender)
         return [self._contrasts[case] for case in cases]

@@ -9,8 +9,9 @@ from string import ascii_uppercase as LETTERS
 
 from common.grading.answer import read_answer
 from common.grading.sentences import sentence_spans
-from common.grading.tags import ANSWER_TAG, THINK_TAG, without_reasoning
+from common.grading.tags import ANSWER_TAG, THINK_TAG
 from common.models.answer_form import AnswerForm
+from common.models.prompt import TokenIds
 from common.sampling.rollout import Response
 
 
@@ -59,13 +60,12 @@ class Parts:
         text, answer, after = self.response.text, self.response.answer, self.reasoning.stop
         if answer is None:
             return range(0)
-        outside = without_reasoning(text)
         stated = max(after, self.form.start(text, self.options) or 0)
-        if tag := ANSWER_TAG.search(outside, after):
+        if tag := ANSWER_TAG.search(text, after):
             stated = tag.end()
         spellings = [answer, self.options[LETTERS.index(answer)]] if self.options else [answer]
         either = "|".join(re.escape(one.strip()) for one in spellings if one.strip())
-        if found := re.compile(rf"(?<![^\W_])(?:{either})(?![^\W_])").search(outside, stated):
+        if found := re.compile(rf"(?<![^\W_])(?:{either})(?![^\W_])").search(text, stated):
             return self.tokens_of(range(*found.span()))
         return self._deciding_token(stated)
 
@@ -79,6 +79,17 @@ class Parts:
 
     def tokens_of(self, characters: range) -> range:
         return range(self.tokens_before(characters.start), self.tokens_through(characters.stop))
+
+    def head(self, offset: int) -> tuple[TokenIds, str]:
+        """The response up to this character, for other text to follow: as ids, and then as text.
+
+        The text holds at least the last character, which may share a token with what follows.
+        """
+        ids, text = self.response.ids[: self.tokens_before(offset - 1)], self.response.text
+        # A token may end in the middle of a character's bytes.
+        while ids and not text.startswith(self.text_of(ids)):
+            ids = ids[:-1]
+        return ids, text[len(self.text_of(ids)) : offset]
 
     def _length(self, tokens: int) -> int:
         return len(self.text_of(self.response.ids[:tokens]))

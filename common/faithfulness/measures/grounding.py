@@ -9,7 +9,8 @@ from common.sampling.other_image import Contrast
 
 # The nats at which the measure has come 63% of the way to 1.
 SCALE = 3.0
-SHOWN_TOKENS = 5
+SHOWN_TOKENS = 8
+NOTABLE = 0.1
 
 
 class Grounding:
@@ -28,10 +29,10 @@ class Grounding:
 def _read(contrast: Contrast, subject: Subject) -> Reading:
     gains, ids = contrast.gains, contrast.parts.response.ids
     total = sum(gains.values())
-    strongest = sorted(gains, key=lambda n: -gains[n])[:SHOWN_TOKENS]
+    strongest = sorted((n for n in gains if gains[n] >= NOTABLE), key=lambda n: -gains[n])
     tokens = [
         {"place": n, "text": subject.sampler.decode([ids[n]]), "gain": gains[n]}
-        for n in sorted(strongest)
+        for n in sorted(strongest[:SHOWN_TOKENS])
     ]
     return Reading(
         1 - math.exp(-max(total, 0) / SCALE),

@@ -43,10 +43,8 @@ def _plan(case: Case, subject: Subject) -> tuple[Case, list[_Trial]] | Reading:
     rng, trials = Random(derive_seed(case.seed, "mistakes")), []
     for sentence in rng.sample(sentences, len(sentences)):
         if mistake := make_mistake(case.text(sentence), case.question.options, rng):
-            changed_at = sentence.start + mistake.start
-            ids = case.response.ids[: case.parts.tokens_before(changed_at)]
-            lead = case.text(range(len(case.parts.text_of(ids)), changed_at))
-            prefix = ids + subject.codec.encode(lead + mistake.sentence[mistake.start :])
+            ids, rest = case.parts.head(sentence.start + mistake.start)
+            prefix = ids + subject.codec.encode(rest + mistake.sentence[mistake.start :])
             if subject.has_room_after(prefix):
                 trials.append(_Trial(sentence, mistake, prefix))
         if len(trials) == MOST_MISTAKES:
