@@ -6,4 +6,4 @@ from common.evaluation.accuracy import AccuracyStudy
 
 
 def run(config: Config) -> None:
-    run_study(AccuracyStudy(config.rollout.max_new_tokens, config.task.rotate_options), config)
+    run_study(AccuracyStudy.of(config.task, config.rollout, config.seed), config)

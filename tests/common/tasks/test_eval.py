@@ -36,9 +36,9 @@ def test_it_goes_on_from_a_line_that_was_cut_off(unbroken, warm_tiny, tmp_path, 
     (run / "summary.json").unlink()
     lines = (run / "predictions.jsonl").read_text().splitlines(keepends=True)
     (run / "predictions.jsonl").write_text("".join(lines[:7]) + lines[7][:30])
-    asked, answer = [], accuracy.answer_greedily
+    asked, answer = [], accuracy.roll_out
     monkeypatch.setattr(
-        accuracy, "answer_greedily", lambda q, *a, **k: asked.extend(q) or answer(q, *a, **k)
+        accuracy, "roll_out", lambda s, q, *a, **k: asked.extend(q) or answer(s, q, *a, **k)
     )
     run_here(run, *EVAL, f"model.name={warm_tiny}")
     assert len(asked) == 5
