@@ -7,6 +7,7 @@ from functools import partial
 from common.assembly.fetching import load_on_workers
 from common.assembly.leaving_out import offering_to_leave_out
 from common.config.schema import Config
+from common.evaluation.columns import check_columns
 from common.evaluation.leakage import find_leaks
 from common.evaluation.study import Study
 from common.files import needing_room
@@ -32,6 +33,7 @@ def run_study(study: Study, config: Config) -> None:
 def _study_in(world: World, study: Study, config: Config) -> None:
     with ExitStack() as held:
         dataset = load_on_workers(config, world)
+        world.on_main(partial(check_columns, "task.by", config.task.by, dataset.questions))
         folder = world.on_main(lambda: held.enter_context(open_run_folder(config)))
         faults = world.on_main(partial(hold_to_questions, folder, config, dataset.questions))
         dataset = dataset.without(faults)

@@ -48,6 +48,7 @@ FREE_TO_CHANGE = (
     "train.max_logprob_gap",
     "train.save_every",
     "train.keep_checkpoints",
+    "task.by",
     # Verdicts are kept by the judge's model, so a judge may also be added or changed later.
     *(f"task.judge.{one.name}" for one in fields(ServerConfig)),
     *(f"task.server.{one.name}" for one in fields(ServerConfig) if one.name != "model"),
