@@ -9,7 +9,8 @@ from typing import Any
 from common.config.schema import RolloutConfig
 from common.config.sections.task import TaskConfig
 from common.data.question import Question
-from common.evaluation.results import describe_results, summarize_predictions
+from common.evaluation.columns import group_by_columns
+from common.evaluation.results import describe_results, summarize_group, summarize_predictions
 from common.evaluation.rotation import rotations
 from common.evaluation.study import Record, question_record
 from common.models.codec import Codec
@@ -47,6 +48,9 @@ class AccuracyStudy:
     top_p: float = 1.0
     top_k: int = 0
     seed: int = 0
+    by: Sequence[str] = ()
+    questions: Sequence[Question] = ()
+    """All of them, for the columns that `by` names."""
 
     @classmethod
     def of(cls, task: TaskConfig, rollout: RolloutConfig, seed: int) -> "AccuracyStudy":
@@ -58,7 +62,11 @@ class AccuracyStudy:
             top_p=rollout.top_p,
             top_k=rollout.top_k,
             seed=seed,
+            by=task.by,
         )
+
+    def among(self, questions: Sequence[Question]) -> "AccuracyStudy":
+        return replace(self, questions=questions)
 
     def count_records(self, question: Question) -> int:
         return len(self._forms(question)) * self.samples
@@ -85,7 +93,12 @@ class AccuracyStudy:
         return records
 
     def summarize(self, records: Sequence[Record]) -> Record:
-        return summarize_predictions(records, self.rotate_options)
+        figures = partial(summarize_group, rotated=self.rotate_options)
+        by = {
+            column: {value: figures(lines) for value, lines in groups.items()}
+            for column, groups in group_by_columns(records, self.questions, self.by).items()
+        }
+        return summarize_predictions(records, self.rotate_options) | ({"by": by} if by else {})
 
     def report(self, summary: Mapping[str, Any], folder: Path) -> str:
         return describe_results(summary)

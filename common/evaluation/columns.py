@@ -18,6 +18,8 @@ from common.evaluation.study import Record
 BLANK = "(blank)"
 """The value of a cell that is empty, and of a question that lacks the column."""
 MOST_LISTED = 40
+MOST_ROWS = 30
+LONGEST_LABEL = 60
 
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 _MIDNIGHT = re.compile(r"(\d{4}-\d\d-\d\d)[T ]00:00:00(?:\.0+)?")
@@ -49,6 +51,23 @@ def group_by_columns(
             groups.setdefault(value, []).append(record)
         grouped[name] = {value: groups[value] for value in sorted(groups, key=_reading_order)}
     return grouped
+
+
+def most_asked(column: str, groups: Mapping[str, Record]) -> tuple[list[tuple[str, Record]], str]:
+    """A table's labels and figures, which need `questions`, and a sentence on any left out."""
+    largest = set(sorted(groups, key=lambda value: -groups[value]["questions"])[:MOST_ROWS])
+    shown = [(_label(value), figures) for value, figures in groups.items() if value in largest]
+    remark = (
+        f"These are the {MOST_ROWS} values of `{column}` with the most questions. "
+        f"summary.json has all {len(groups)}."
+    )
+    return shown, remark if len(groups) > MOST_ROWS else ""
+
+
+def _label(value: str) -> str:
+    """Long values often differ only at their ends, as paths do."""
+    half = LONGEST_LABEL // 2
+    return value if len(value) <= LONGEST_LABEL else f"{value[: half - 3]}...{value[-half:]}"
 
 
 def _look_up(fields: Mapping[str, object], name: str) -> tuple[bool, object]:

@@ -10,11 +10,17 @@ from tests.helpers import QUICK, read_jsonl, read_summary, run_here
 from tests.processes import FORKED_RUN, run_to_end
 
 EVAL = ("task=eval", "model=tiny", "dataset.limit=12")
+SAMPLED = (*EVAL[:2], "dataset.limit=4", "task.samples=3")
 
 
 @pytest.fixture(scope="module")
 def unbroken(tmp_path_factory, warm_tiny):
     return run_here(tmp_path_factory.mktemp("eval"), *EVAL, f"model.name={warm_tiny}")
+
+
+@pytest.fixture(scope="module")
+def sampled(tmp_path_factory, warm_tiny):
+    return run_here(tmp_path_factory.mktemp("sampled"), *SAMPLED, f"model.name={warm_tiny}")
 
 
 def predictions(run):
@@ -91,3 +97,42 @@ def test_responses_that_are_cut_off_are_counted_and_open_questions_asked(
     summary = read_summary(run_here(tmp_path / "run", *EVAL, *data, *brief))
     assert (summary["questions"], summary["cut_off"], summary["unreadable"]) == (3, 1, 1)
     assert "100% of the responses were cut off" in "".join(capsys.readouterr())
+
+
+def test_a_greedy_evaluation_has_pass_at_one(unbroken):
+    summary = read_summary(unbroken)
+    assert summary["pass_at"] == {"1": summary["accuracy"]} and "by" not in summary
+
+
+def test_samples_differ_and_give_pass_at_k(sampled):
+    lines, summary = predictions(sampled), read_summary(sampled)
+    assert [line["sample"] for line in lines] == [0, 1, 2] * 4
+    assert len({(line["question_id"], line["response"]) for line in lines}) > 4
+    assert summary["accuracy"] == pytest.approx(fmean(line["correct"] for line in lines))
+    solved = {line["question_id"] for line in lines if line["correct"]}
+    assert list(summary["pass_at"]) == list("123") and summary["pass_at"]["3"] == len(solved) / 4
+
+
+def test_samples_follow_the_seed_and_not_the_batch_or_a_stop(sampled, warm_tiny, tmp_path):
+    run = shutil.copytree(sampled, tmp_path / "run")
+    lines = (run / "predictions.jsonl").read_text().splitlines(keepends=True)
+    (run / "predictions.jsonl").write_text("".join(lines[:4]))
+    run_here(run, *SAMPLED, f"model.name={warm_tiny}", "engine.batch_tokens=64")
+    assert predictions(run) == predictions(sampled)
+    other = run_here(tmp_path / "other", *SAMPLED, f"model.name={warm_tiny}", "seed=5")
+    assert predictions(other) != predictions(sampled)
+
+
+def test_columns_are_added_to_a_finished_evaluation_without_the_model(
+    unbroken, warm_tiny, tmp_path, monkeypatch
+):
+    run = shutil.copytree(unbroken, tmp_path / "run")
+    monkeypatch.setattr("common.assembly.study_runner.start_engine", None)
+    with pytest.raises(UserError, match=r"task\.by has level, .* They have kind, scene\."):
+        run_here(run, *EVAL, f"model.name={warm_tiny}", "task.by=[level]")
+    assert (run / "config.yaml").read_text() == (unbroken / "config.yaml").read_text()
+    summary = read_summary(run_here(run, *EVAL, f"model.name={warm_tiny}", "task.by=[kind]"))
+    kinds = summary.pop("by")["kind"]
+    assert summary == read_summary(unbroken)
+    assert len(kinds) > 1 and sum(figures["questions"] for figures in kinds.values()) == 12
+    assert all(f"| {kind} " in (run / "results.md").read_text() for kind in kinds)
