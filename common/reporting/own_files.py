@@ -71,7 +71,7 @@ def refuse_foreign(paths: Iterable[Path], elsewhere: str) -> None:
         )
 
 
-def write_report(files: Mapping[Path, bytes], source: Path) -> None:
+def write_report(files: Mapping[Path, bytes], source: Path | str) -> None:
     """Writes none of the files if one would replace a user's. `source` is what they are about."""
     refuse_foreign(files, f"run task=report input={source} with output_dir=ANOTHER_FOLDER")
     for path, content in files.items():

@@ -2,6 +2,9 @@
 
 import base64
 import hashlib
+import operator
+import re
+from itertools import takewhile
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -24,6 +27,18 @@ def _script_hash(code: str) -> str:
     return "sha256-" + base64.b64encode(hashlib.sha256(code.encode()).digest()).decode()
 
 
+def _changed_words(text: str, other: str) -> tuple[str, str, str]:
+    """The text in three parts, of which the middle one has the words that the other lacks."""
+    own, others = (re.findall(r"\w+|\W", one) for one in (text, other))
+
+    def alike(left: list[str], right: list[str]) -> int:
+        return sum(takewhile(bool, map(operator.eq, left, right)))
+
+    start = alike(own, others)
+    end = len(own) - alike(own[start:][::-1], others[start:][::-1])
+    return "".join(own[:start]), "".join(own[start:end]), "".join(own[end:])
+
+
 _ENVIRONMENT = Environment(
     loader=FileSystemLoader(Path(__file__).with_name("templates")),
     autoescape=True,
@@ -32,3 +47,4 @@ _ENVIRONMENT = Environment(
     lstrip_blocks=True,
 )
 _ENVIRONMENT.filters["script_hash"] = _script_hash
+_ENVIRONMENT.filters["changed_words"] = _changed_words

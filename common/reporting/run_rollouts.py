@@ -70,7 +70,7 @@ def _groups(file: Path, run: Path) -> Iterator[ShownGroup]:
     for _, group in islice(by_question, ILLUSTRATED_QUESTIONS):
         ranked = sorted(group, key=lambda pair: _rank(pair[1]["reward"]))
         yield ShownGroup(
-            [_thumbnail(run, name) for name in ranked[0][1].get("images", ())],
+            embed_images(run, ranked[0][1]),
             [replace(annotate(one), line=line) for line, one in spread(ranked, MOST_RESPONSES)],
             sampled=len(ranked),
             right=sum(was_right(rollout) for _, rollout in ranked),
@@ -80,6 +80,11 @@ def _groups(file: Path, run: Path) -> Iterator[ShownGroup]:
 def _rank(reward: float | None) -> float:
     """A reward that was not finite is stored as null."""
     return math.inf if reward is None else -reward
+
+
+def embed_images(run: Path, line: Rollout) -> list[str | None]:
+    """The thumbnails that a line names, with None for one whose file is gone."""
+    return [_thumbnail(run, name) for name in line.get("images", ())]
 
 
 def _thumbnail(run: Path, name: str) -> str | None:
