@@ -3,17 +3,21 @@
 from collections.abc import Mapping
 
 from common.errors import UserError
+from common.reporting.ancestry import common_source
 from common.reporting.sweep_jobs import Setting, Sweep, as_number
 
 Wanted = Mapping[int, str]
 """Values, by the position of their keys in a setting."""
 
 
-def pair_settings(sweep: Sweep, typed: str | None) -> dict[Setting, Setting]:
+def pair_settings(
+    sweep: Sweep, typed: str | None, metric: str = "accuracy"
+) -> dict[Setting, Setting]:
     """A baseline maps to itself. Where it leaves keys open, each setting meets its own like."""
     if typed is None:
         named = sweep.baseline or {}
         wanted: Wanted = {n: named[key] for n, key in enumerate(sweep.keys) if key in named}
+        wanted = wanted or _first_model(sweep, metric)
     else:
         wanted = _parse(sweep, typed)
     baselines = _matching(sweep, wanted) if wanted else []
@@ -25,6 +29,25 @@ def pair_settings(sweep: Sweep, typed: str | None) -> dict[Setting, Setting]:
 
     by_rest = {rest(baseline): baseline for baseline in baselines}
     return {each: by_rest[rest(each)] for each in sweep.settings if rest(each) in by_rest}
+
+
+def _first_model(sweep: Sweep, metric: str) -> Wanted:
+    """Among evaluations, the keys that choose the model which the others were trained from."""
+    jobs = [job for job in sweep.jobs if job.model]
+    if not any(metric in job.figures for job in jobs):
+        return {}
+    models = list(dict.fromkeys(str(job.model) for job in jobs))
+    source = common_source(models)
+    if len(models) < 2 or not (source or jobs[0].answers):
+        return {}
+    first = next(job for job in jobs if job.model == (source or models[0]))
+    # A key chooses the model if it takes one value for each, as `model.name` does.
+    return {
+        n: value
+        for n, value in enumerate(first.setting)
+        if len({job.setting[n] for job in jobs}) > 1
+        and len({(job.model, job.setting[n]) for job in jobs}) == len(models)
+    }
 
 
 def _matching(sweep: Sweep, wanted: Wanted) -> list[Setting]:

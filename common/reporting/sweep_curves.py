@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from common.plots import COLOURS, new_plot
 from common.reporting.run_curves import MOST_MARKERS, MOST_POINTS
-from common.reporting.sweep_jobs import Setting, Sweep
+from common.reporting.sweep_jobs import MEASURE_CURVES, Setting, Sweep
 from common.reporting.sweep_plots import WIDTH, add_legend, name_setting
-from common.reporting.sweep_table import Metric
+from common.reporting.sweep_table import TRAINED_ON, Metric, metric_named
 
 CAPTIONS = {
     "eval/accuracy": "Validation accuracy.",
@@ -36,11 +36,16 @@ class Band:
 def draw_training(sweep: Sweep, metrics: Sequence[Metric]) -> dict[str, Figure]:
     """By their captions: the tables' metrics, where steps log them, and the usual ones."""
     usual = [*CAPTIONS, *["loss"] * ("reward/total" not in sweep.logged)]
+    captions = CAPTIONS | {
+        MEASURE_CURVES + name: f"The measure {name}. Higher is more faithful."
+        for name in sweep.measures
+    }
     plots = {}
-    for key in dict.fromkeys([*(metric.name for metric in metrics), *usual]):
+    for key in dict.fromkeys([*(metric.name for metric in metrics), *usual, *captions]):
         bands = {setting: band_of(sweep, setting, key) for setting in sweep.settings}
         if any(bands.values()):
-            plots[CAPTIONS.get(key, f"{key}, step by step.")] = _plot(sweep, Metric(key), bands)
+            caption = captions.get(key, f"{key}, step by step.")
+            plots[caption] = _plot(sweep, metric_named(sweep, key), bands)
     return plots
 
 
@@ -77,9 +82,9 @@ def _plot(sweep: Sweep, metric: Metric, bands: dict[Setting, Band | None]) -> Fi
             band.steps, values.mean(axis=0), color=colour, linestyle=dash, marker=marker
         )
         seeds = f"{len(values)} seed{'s' * (len(values) > 1)}"
-        names.append(
-            f"{name_setting(setting)} ({seeds}{'' if band.is_finished else ', unfinished'})"
-        )
+        seeds += ", unfinished" * (not band.is_finished)
+        seeds += f", {TRAINED_ON}" * sweep.is_trained_on(setting, metric.measure)
+        names.append(f"{name_setting(setting)} ({seeds})")
     axes.set(xlabel="step", ylabel=metric.title)
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     add_legend(figure, lines, names, sweep.keys)

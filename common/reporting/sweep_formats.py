@@ -42,7 +42,9 @@ def figures(row: Row, metric: Metric) -> list[str]:
 
 def as_text(table: Table) -> str:
     lines = [[*table.sweep.keys, *HEADINGS]]
-    lines += [[*row.setting, *figures(row, table.metric), table.verdict(row)] for row in table.rows]
+    lines += [
+        [*row.setting, *figures(row, table.metric), table.marked_verdict(row)] for row in table.rows
+    ]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     sides = "<" * len(table.sweep.keys) + ">>>>><"
     padded = ("  ".join(map("{:{}{}}".format, line, sides, widths)).rstrip() for line in lines)
@@ -62,8 +64,8 @@ def as_csv(tables: Sequence[Table]) -> str:
         [
             *(table.metric.name, *row.setting, *_numbers(row.mean)),
             None if row.baseline is None else sweep.label(row.baseline),
-            *(*_numbers(row.difference), row.p, row.holm_p, table.verdict(row), len(row.missing)),
-            *map(row.values.get, sweep.seeds),
+            *(*_numbers(row.difference), row.p, row.holm_p, table.marked_verdict(row)),
+            *(len(row.missing), *map(row.values.get, sweep.seeds)),
         ]
         for table in tables
         for row in table.rows
@@ -92,9 +94,10 @@ def as_latex(table: Table, notes: Sequence[str]) -> str:
     def body(row: Row) -> str:
         seeds, *numbers = figures(row, table.metric)
         maths = [re.sub(r"e([-+]\d+)", r"\\mathrm{e}{\1}", f"${n}$") if n else "" for n in numbers]
-        return line([*map(_escape, row.setting), seeds, *maths, table.verdict(row)])
+        return line([*map(_escape, row.setting), seeds, *maths, table.marked_verdict(row)])
 
-    caption = f"{table.metric.title}, with 95% t intervals over seeds. {describe_table(table)}"
+    intervals = "intervals over questions" if table.by_question else "t intervals over seeds"
+    caption = f"{table.metric.title}, with 95% {intervals}. {describe_table(table)}"
     if any(why_no_interval(of) for row in table.rows for of in (row.mean, row.difference)):
         caption += " An interval is empty where there is one seed, or where all seeds agree."
     lines = [

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,12 +16,15 @@ from common.config.load import read_config
 from common.config.schema import Config
 from common.errors import UserError
 from common.formats import DamagedFile, read_versioned
+from common.reporting.answered import LOGS, SIDES, Answered, has_sides, read_answered
 from common.reporting.run_logs import read_steps, step_zero
 from common.reporting.sweep_lineage import unequal_histories
 from common.reporting.sweep_seeds import other_differences
 from common.tracking.run_folder import is_free_to_change
 
 UNSET = "(default)"
+MEASURE_CURVES = "eval/faithfulness/"
+_OF_A_MEASURE = re.compile(f"{MEASURE_CURVES}([^/]+)")
 Setting = tuple[str, ...]
 """A value for each of the sweep's keys."""
 
@@ -36,6 +40,12 @@ class Job:
     """Why it has no figures."""
     history: Mapping[str, Mapping[int, float]] = field(default_factory=dict)
     """Each key of its metrics.jsonl, by step."""
+    measures: Mapping[str, bool] = field(default_factory=dict)
+    """The measures of faithfulness that it took, and whether its model was trained on each."""
+    model: str | None = None
+    """That which it asked, if it is a finished job that trains nothing."""
+    answers: Answered | None = None
+    """Read only where there are no seeds, and questions must be paired instead."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +73,13 @@ class Sweep:
     def logged(self) -> list[str]:
         return list(dict.fromkeys(key for job in self.jobs for key in job.history))
 
+    @property
+    def measures(self) -> list[str]:
+        return list(dict.fromkeys(name for job in self.jobs for name in job.measures))
+
+    def is_trained_on(self, setting: Setting, measure: str | None) -> bool:
+        return any(job.measures.get(measure or "") for job in self.jobs if job.setting == setting)
+
     def label(self, setting: Setting) -> str:
         return " ".join(map("=".join, zip(self.keys, setting, strict=True))) or "all runs"
 
@@ -83,8 +100,9 @@ def read_sweep(folder: Path) -> Sweep:
     sweep = _listed(folder) if (folder / "sweep.json").exists() else _found(folder)
     if not sweep.jobs:
         raise UserError(
-            f"{folder} holds no run of task=train or task=eval. Give a run's folder, or the folder "
-            "just above the runs." + "".join(f"\n{note}" for note in sweep.notes)
+            f"{folder} holds no run of task=train, task=eval or task=faithfulness. Give a run's "
+            "folder, or the folder just above the runs."
+            + "".join(f"\n{note}" for note in sweep.notes)
         )
     # A run counted twice would pass for a second seed, and narrow the interval.
     first: dict[tuple[Setting, str], Job] = {}
@@ -103,6 +121,7 @@ def read_sweep(folder: Path) -> Sweep:
         except (DamagedFile, OSError) as error:
             sweep.notes.append(f"The steps of {job.folder.name} are left out: {error}")
         sweep.jobs.append(job)
+    _add_answers(sweep)
     for setting in sweep.settings:
         folders = [job.folder for job in sweep.jobs if job.setting == setting and not job.problem]
         if names := other_differences(folders):
@@ -113,6 +132,23 @@ def read_sweep(folder: Path) -> Sweep:
     steps = {job.folder: job.figures["steps"] for job in sweep.jobs if "steps" in job.figures}
     sweep.notes.extend(unequal_histories(steps, sweep.keys))
     return sweep
+
+
+def _add_answers(sweep: Sweep) -> None:
+    asking = {job.setting for job in sweep.jobs if job.model}
+    if sum(job.setting in asking for job in sweep.jobs) > len(asking):
+        return
+    for n, job in enumerate(sweep.jobs):
+        try:
+            if job.model:
+                sweep.jobs[n] = replace(job, answers=read_answered(_results_of(job.folder)))
+        except (UserError, OSError) as error:
+            sweep.notes.append(f"The questions of {job.folder.name} cannot be paired: {error}")
+
+
+def _results_of(folder: Path) -> Path:
+    """A job that measured a run before and after training stands for the trained model."""
+    return folder / SIDES[1] if has_sides(folder) else folder
 
 
 def as_number(text: str) -> float | None:
@@ -159,8 +195,13 @@ def _found(folder: Path) -> Sweep:
         except DamagedFile:
             notes.append(f"{path.parent.name} is left out: its config.yaml cannot be read.")
             continue
-        if config.task.name in ("train", "eval") and _holds_its_run(path.parent, config):
+        if config.task.name in ("train", *LOGS) and _holds_its_run(path.parent, config):
             configs[path.parent] = config
+    measured = [path for path, config in configs.items() if config.task.name == "faithfulness"]
+    if len(measured) < len(configs):
+        for path in measured:
+            notes.append(f"{path.name} is left out: task=faithfulness is compared with its like.")
+            del configs[path]
     columns: dict[str, list[str]] = {}
     unnamed = []
     for key, values in _varying(list(configs.values())):
@@ -210,11 +251,19 @@ def _read_job(folder: Path, setting: Setting, seed: str) -> Job:
     if not (folder / "summary.json").exists():
         return Job(folder, setting, seed, {}, "not finished")
     try:
-        summary = read_versioned(folder / "summary.json")
+        summary = read_versioned(_results_of(folder) / "summary.json")
     except DamagedFile:
         return Job(folder, setting, seed, {}, "damaged summary.json")
     del summary["format_version"]
-    return Job(folder, setting, seed, dict(_figures(summary)), None)
+    figures, measures = dict(_figures(summary)), _measures(summary)
+    has_asked = any((_results_of(folder) / log).is_file() for log in LOGS.values())
+    model = str(summary.get("model", folder)) if has_asked else None
+    return Job(folder, setting, seed, figures, None, measures=measures, model=model)
+
+
+def _measures(summary: Mapping[str, Any]) -> dict[str, bool]:
+    taken = {name: bool(one.get("trained_on")) for name, one in summary.get("measures", {}).items()}
+    return taken | {n: True for n in summary.get("trained_measures", ()) if f"{n}_after" in summary}
 
 
 def _figures(record: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, float]]:
@@ -227,14 +276,21 @@ def _figures(record: Mapping[str, object], prefix: str = "") -> Iterator[tuple[s
 
 def _with_history(job: Job, steps: Sequence[Mapping[str, Any]]) -> Job:
     history: dict[str, dict[int, float]] = {}
-    for line in [step_zero(job.figures), *steps] if steps else []:
+    keys = dict.fromkeys(key for line in steps for key in line)
+    names = [found[1] for found in map(_OF_A_MEASURE.fullmatch, keys) if found]
+    measures = {
+        n: f"{MEASURE_CURVES}{n}/trained_on" in keys or job.measures.get(n, False) for n in names
+    }
+    first = {MEASURE_CURVES + name: job.figures.get(f"{name}_before") for name in names}
+    for line in [step_zero(job.figures) | first, *steps] if steps else []:
         for key, value in line.items():
             of_key = history.setdefault(key, {})
             if _is_figure(value):
                 of_key[line["step"]] = value
     # An unfinished job's last step is not the others', and a loss that ended as NaN has no value.
     last = {} if job.problem else {key: value for line in steps for key, value in line.items()}
-    return replace(job, figures={**dict(_figures(last)), **job.figures}, history=history)
+    figures = {**dict(_figures(last)), **job.figures}
+    return replace(job, figures=figures, history=history, measures={**measures, **job.measures})
 
 
 def _is_figure(value: Any) -> TypeGuard[float]:

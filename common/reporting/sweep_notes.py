@@ -1,6 +1,6 @@
 """What a reader must know before believing a table."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from common.reporting.sweep_jobs import Sweep
 from common.reporting.sweep_table import Row, Table, list_metrics
@@ -32,16 +32,45 @@ def describe_baseline(table: Table) -> str:
     sweep, baselines = table.sweep, table.baselines
     if len(table.rows) == 1:
         return "There is one setting, and so nothing to compare."
+    pairing = "question by question" if table.by_question else "seed by seed"
     if len(baselines) == 1:
-        return f"Each setting is compared with {sweep.label(baselines[0])}, seed by seed."
+        return f"Each setting is compared with {sweep.label(baselines[0])}, {pairing}."
     by_key = dict(zip(sweep.keys, map(set, zip(*baselines, strict=True)), strict=True))
     fixed = " ".join(f"{key}={min(values)}" for key, values in by_key.items() if len(values) == 1)
     rest = " and ".join(key for key, values in by_key.items() if len(values) > 1)
-    return f"Each setting is compared with {fixed} at the same {rest}, seed by seed."
+    return f"Each setting is compared with {fixed} at the same {rest}, {pairing}."
 
 
 def cautions(table: Table) -> list[str]:
-    return [*_gaps(table), *_few_seeds(table), *_many_comparisons(table), *_oddities(table)]
+    pairing = _shared_questions(table) if table.by_question else _few_seeds(table)
+    return [*_trained(table), *_gaps(table), *pairing, *_many_comparisons(table), *_oddities(table)]
+
+
+def notes_on_all(tables: Sequence[Table]) -> Iterator[str]:
+    """What is said once, of the tables that a sweep gets when no metric is named."""
+    sweep, shown = tables[0].sweep, [table.metric.measure for table in tables]
+    if family := [table.metric.short_name for table in tables if table.tested_elsewhere]:
+        yield f"Holm's correction covers these tables together: {', '.join(family)}."
+    if "necessity" in shown:
+        yield (
+            "Necessity pulls against consistency, since a response that decides at once is "
+            "perfectly consistent. An easy question scores low on it however honest the reasoning."
+        )
+    is_finished = any(job.measures and not job.problem for job in sweep.jobs)
+    if is_finished and (absent := [name for name in sweep.measures if name not in shown]):
+        yield f"No table for {', '.join(absent)}, which applied to no question of any job."
+
+
+def _trained(table: Table) -> Iterator[str]:
+    if trained := [table.sweep.label(r.setting) for r in table.rows if table.is_trained_on(r)]:
+        yield (
+            f"Trained on {table.metric.measure}: {_some(trained)}. It cannot judge them, so "
+            "compare them by the other measures."
+        )
+
+
+def _shared_questions(table: Table) -> Iterator[str]:
+    yield from dict.fromkeys(remark for row in table.rows for remark in row.remarks)
 
 
 def _gaps(table: Table) -> Iterator[str]:
@@ -89,11 +118,12 @@ def _few_seeds(table: Table) -> Iterator[str]:
 
 
 def _many_comparisons(table: Table) -> Iterator[str]:
-    tested = sum(row.p is not None for row in table.rows)
-    if tested < 2:
+    tested = sum(row.p is not None for row in table.rows) + table.tested_elsewhere
+    if tested < 2 or (table.tested_elsewhere and not any(row.is_weak for row in table.rows)):
         return
+    where = " in this table and others" * bool(table.tested_elsewhere)
     risk = (
-        f"Many comparisons: among {tested}, chance alone flags at least one in up to "
+        f"Many comparisons: among {tested}{where}, chance alone flags at least one in up to "
         f"{1 - (1 - ALPHA) ** tested:.0%} of sweeps."
     )
     if any(row.is_weak for row in table.rows):

@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 
 from common.plots import COLOURS, GREY, new_plot
 from common.reporting.sweep_jobs import Setting, as_number
-from common.reporting.sweep_table import Row, Table
+from common.reporting.sweep_table import TRAINED_ON, Row, Table
 from common.statistics import Estimate
 
 WIDTH = 5.6
@@ -24,7 +24,8 @@ def draw_plots(table: Table) -> dict[str, Figure]:
     plots = {}
     if any(row.mean for row in table.rows):
         axis = _numeric_key(table)
-        caption = "Means with their 95% intervals. Each small dot is a seed."
+        caption = "Means with their 95% intervals."
+        caption += " Each small dot is a seed." * (not table.by_question)
         plots[caption] = _means(table) if axis is None else _curves(table, axis)
         plots[caption].set_label(f"means_{table.metric.name}")
     if any(row.difference for row in table.rows):
@@ -88,6 +89,9 @@ def _curves(table: Table, axis: int) -> Figure:
                 means[place] = row.mean.mean * scale
                 seeds = [value * scale for value in row.values.values()]
                 axes.plot([place + shift] * len(seeds), seeds, ".", color=colour, alpha=0.4)
+                if table.is_trained_on(row):
+                    mark = f"  {TRAINED_ON}"
+                    axes.text(place + shift, means[place], mark, color=colour, fontsize=8)
                 ends = [end * scale for end in row.mean.interval or ()]
                 axes.plot([place + shift] * len(ends), ends, "_-", color=colour, linewidth=1)
         places = [place + shift for place in range(len(ticks))]
@@ -103,15 +107,16 @@ def _means(table: Table) -> Figure:
     figure, axes = _row_plot(table, table.metric.title)
     for place, row in enumerate(table.rows):
         colour = GREY if row.is_baseline else BLUE
-        seeds = [value * table.metric.scale for value in row.values.values()]
-        axes.plot(seeds, [place + 0.2] * len(seeds), ".", color=colour, alpha=0.45)
+        if not table.by_question:
+            seeds = [value * table.metric.scale for value in row.values.values()]
+            axes.plot(seeds, [place + 0.2] * len(seeds), ".", color=colour, alpha=0.45)
         _mark(axes, table, place, row.mean, colour)
     return figure
 
 
 def _differences(table: Table) -> Figure:
     unit = ", in points" if table.metric.direction else ""
-    figure, axes = _row_plot(table, f"{table.metric.name} minus the baseline's{unit}")
+    figure, axes = _row_plot(table, f"{table.metric.short_name} minus the baseline's{unit}")
     axes.axvline(0, color="black", linewidth=0.8)
     for place, row in enumerate(table.rows):
         flagged = {1: GREEN, -1: ORANGE, 0: BLUE}[row.sign * table.metric.direction]
@@ -121,7 +126,10 @@ def _differences(table: Table) -> Figure:
 
 def _row_plot(table: Table, label: str) -> tuple[Figure, Axes]:
     figure, axes = new_plot(WIDTH, _height(table.rows))
-    axes.set_yticks(range(len(table.rows)), [name_setting(row.setting) for row in table.rows])
+    names = [
+        name_setting(r.setting) + f" ({TRAINED_ON})" * table.is_trained_on(r) for r in table.rows
+    ]
+    axes.set_yticks(range(len(table.rows)), names)
     keys = textwrap.fill(", ".join(table.sweep.keys), MOST_LETTERS) or "setting"
     axes.set_xlabel(textwrap.fill(label, MOST_AXIS_LETTERS))
     axes.set(ylabel=keys, ylim=(len(table.rows) - 0.5, -0.5))

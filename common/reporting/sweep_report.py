@@ -18,9 +18,9 @@ from common.reporting.sweep_baseline import pair_settings
 from common.reporting.sweep_curves import draw_training
 from common.reporting.sweep_formats import HEADINGS, as_csv, as_latex, as_text, figures, show
 from common.reporting.sweep_jobs import Job, read_sweep
-from common.reporting.sweep_notes import cautions, describe_table, why_no_interval
+from common.reporting.sweep_notes import cautions, describe_table, notes_on_all, why_no_interval
 from common.reporting.sweep_plots import draw_plots
-from common.reporting.sweep_table import Table, build_table, choose_metrics
+from common.reporting.sweep_table import Table, build_table, choose_metrics, correct_together
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,11 @@ def write_sweep_report(
     """Prints the tables, writes the files, and returns the page's path."""
     output_dir = output_dir or sweep_folder
     sweep = read_sweep(sweep_folder)
-    baselines = pair_settings(sweep, baseline)
     metrics = choose_metrics(sweep, metric)
-    tables = [build_table(sweep, each, baselines) for each in metrics]
+    tables = correct_together(
+        [build_table(sweep, one, pair_settings(sweep, baseline, one.name)) for one in metrics]
+    )
+    sweep.notes.extend(notes_on_all(tables) if metric is None else ())
     for table in tables:
         say(f"\n{as_text(table)}\n")
         for caution in cautions(table):
