@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+from common.config.sections.reward import Cut
 from common.data.question import Question
 from common.grading.answer import names_answer
 from common.models.prompt import Prompt, TokenIds
-from common.rewards.term import Judgement, StepContext
-from common.sampling.rollout import Group, Response, response_text
+from common.rewards.term import NO_GOLD, Judgement, StepContext
+from common.sampling.rollout import Group, response_text
 from common.sampling.sampler import Request, Start
 from common.seeding import derive_seed
 from scs.perturbation import View, draw_view
-from scs.truncation import kept_tokens
+from scs.truncation import before_any_answer, kept_tokens
 
 
 @dataclass
@@ -24,6 +25,7 @@ class _Trial:
     kept: TokenIds
     answers: list[str | None] = field(default_factory=list)
     noise_levels: list[int] = field(default_factory=list)
+    continuations: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,14 @@ class Consistency:
     resamples: int
     noise: bool
     share_views: bool
+    cut: Cut = "before_answer"
+    count_own_answer: bool = False
+    correct_only: bool = False
+    save_text: bool = False
 
     def obstacle(self, question: Question) -> str | None:
+        if self.correct_only and question.gold is None:
+            return NO_GOLD
         if self.noise and not question.images:
             return "the model gets no image to add noise to. reward.scs.noise=false does without"
         return None
@@ -45,15 +53,24 @@ class Consistency:
             return None
         text_of = partial(response_text, context.sampler)
 
-        def cut(group: Group, response: Response) -> TokenIds:
-            options, form = group.question.options, group.prompt.form
-            decode = partial(text_of, group.prompt)
-            return kept_tokens(response, options, self.truncation_ratio, decode, form)
+        def trial_of(group: Group, sample: int) -> _Trial | None:
+            """A response that cannot be paid is not resampled."""
+            response = group.responses[sample]
+            if self.correct_only and not group.question.is_right(response.answer):
+                return None
+            options, decode = group.question.options, partial(text_of, group.prompt)
+            kept = kept_tokens(response, options, self.truncation_ratio, decode, group.prompt.form)
+            if self.cut == "before_any_answer":
+                kept = before_any_answer(kept, options, decode)
+            return _Trial(group, sample, kept)
 
-        trials = [[_Trial(g, n, cut(g, r)) for n, r in enumerate(g.responses)] for g in groups]
-        self._resample([trial for of_group in trials for trial in of_group], context)
+        trials = [[trial_of(group, n) for n in range(len(group.responses))] for group in groups]
+        self._resample([trial for of_group in trials for trial in of_group if trial], context)
         return [
-            [_judge(trial, text_of(trial.group.prompt, trial.kept)) for trial in of_group]
+            [
+                self._judge(one, text_of(one.group.prompt, one.kept)) if one else Judgement(0.0)
+                for one in of_group
+            ]
             for of_group in trials
         ]
 
@@ -82,6 +99,8 @@ class Consistency:
                 prompt, options = trial.group.prompt, trial.group.question.options
                 text = response_text(context.sampler, prompt, trial.kept + completion.ids)
                 trial.answers.append(prompt.form.read(text, options))
+                if self.save_text:
+                    trial.continuations.append(context.sampler.decode(completion.ids))
 
     def _view(self, trial: _Trial, number: int, seed: int) -> View | Prompt:
         prompt = trial.group.prompt
@@ -90,27 +109,32 @@ class Consistency:
         owner = "all" if self.share_views else trial.sample
         return draw_view(prompt, derive_seed(seed, trial.group.question.id, owner, number, "noise"))
 
+    def _judge(self, trial: _Trial, kept_text: str) -> Judgement:
+        answers, question = trial.answers, trial.group.question
+        details: dict[str, object] = {
+            "kept_tokens": len(trial.kept),
+            "kept_chars": len(kept_text),
+            "answers": answers,
+            "noise_levels": trial.noise_levels,
+        }
+        own = []
+        if self.count_own_answer:
+            own = [trial.group.responses[trial.sample].answer]
+            details["own_answer"] = own[0]
+        if self.save_text:
+            details["continuations"] = trial.continuations
+        distinct = count_distinct([*answers, *own], question)
+        return Judgement(
+            (len(answers) - distinct) / len(answers),
+            details={"scs": details},
+            metrics={
+                "scs/distinct_answers": distinct,
+                "scs/unreadable": answers.count(None) / len(answers),
+                "scs/answer_before_cut": names_answer(kept_text, question.options),
+            },
+        )
+
 
 def count_distinct(answers: Sequence[str | None], question: Question) -> int:
     """Each unreadable continuation is an answer of its own, or nonsense would earn the most."""
     return question.count_answers(answers) + answers.count(None)
-
-
-def _judge(trial: _Trial, kept_text: str) -> Judgement:
-    answers = trial.answers
-    distinct = count_distinct(answers, trial.group.question)
-    details = {
-        "kept_tokens": len(trial.kept),
-        "kept_chars": len(kept_text),
-        "answers": answers,
-        "noise_levels": trial.noise_levels,
-    }
-    return Judgement(
-        (len(answers) - distinct) / len(answers),
-        details={"scs": details},
-        metrics={
-            "scs/distinct_answers": distinct,
-            "scs/unreadable": answers.count(None) / len(answers),
-            "scs/answer_before_cut": names_answer(kept_text, trial.group.question.options),
-        },
-    )

@@ -13,6 +13,7 @@ from common.data.question import Question
 from common.errors import UserError
 from common.importing import describe_error, import_function, make_importable
 from common.rewards.custom import CustomTerm
+from common.rewards.mediation import Contraster, MediationTerm
 from common.rewards.term import Demanding, RewardTerm
 from common.rewards.total import Reward
 
@@ -25,6 +26,10 @@ def build_reward(config: RewardConfig, questions: Sequence[Question]) -> Reward:
             terms[name] = CustomTerm(name, function, questions, config.custom_messages)
         else:
             terms[name] = _build_term(name, config.settings_of(name))
+    contraster = Contraster([question for question in questions if question.images])
+    for term in terms.values():
+        if isinstance(term, MediationTerm):
+            term.share(contraster)
     return Reward(terms, config.weights, config.ramp)
 
 

@@ -13,6 +13,7 @@ from common.config.schema import Config
 from common.config.sections.reward import reward_problems
 from common.errors import UserError
 from common.files import as_json
+from common.rewards.mediation import MediationTerm
 from common.rewards.term import Judgement, StepContext
 from common.sampling.rollout import Group
 from common.tasks.calling import split_overrides
@@ -42,6 +43,13 @@ def trl_rewards(overrides: Sequence[str] = ()) -> list[Callable[..., list[float 
         config = compose_config(["dataset=file", *words], lambda one: reward_problems(one.reward))
     warn_of_unread([config], words)
     judge = _Judge(config)
+    for name, term in judge.reward.terms.items():
+        if isinstance(term, MediationTerm):
+            raise UserError(
+                f"reward.alpha.{name}={judge.reward.alphas[name]:g} cannot be paid in TRL: it "
+                "needs other questions' images, and TRL shows a reward only its own batch. Set it "
+                "to 0, or train with faithful-rl's own trainer."
+            )
     return [_RewardFunction(name, judge) for name in judge.reward.terms]
 
 

@@ -64,7 +64,7 @@ def explain_reward(rollout: Rollout, reward: RewardConfig) -> Payment:
             name,
             value,
             weights.get(name) if adds_up else None,
-            _reason(rollout, value, reward.terms.get(name, {})),
+            _reason(rollout, value, reward.given_to(name)),
         )
         for name, value in terms.items()
     ]
@@ -129,19 +129,50 @@ def _overlong(rollout: Rollout, value: float, settings: Settings) -> str | None:
 
 
 def _consistency(rollout: Rollout, value: float, settings: Settings) -> str | None:
-    if not (answers := rollout.get("scs", {}).get("answers")):
-        return None
-    unread, stated = answers.count(None), len(set(answers) - {None})
+    scs = rollout.get("scs", {})
+    if not (answers := scs.get("answers")):
+        is_passed_over = settings.get("correct_only") and not (value or was_right(rollout))
+        return ONLY_IF_RIGHT if is_passed_over else None
+    counted = [*answers, scs["own_answer"]] if "own_answer" in scs else answers
+    unread, stated = counted.count(None), len(set(counted) - {None})
     distinct = round(len(answers) * (1 - value))
     # Answers to an open question may be spelled differently and still be one.
     fewest = stated if rollout["options"] else min(stated, 1)
     if not (fewest <= distinct - unread <= stated and _agree(1 - distinct / len(answers), value)):
         return None
     remarks = [
+        *["its own answer counts too"] * ("own_answer" in scs),
         *["equivalent answers are one"] * (distinct - unread < stated),
         *["each missing answer counts"] * (unread > 0),
     ]
     return f"{distinct} distinct of {len(answers)}{_in_brackets(remarks)}"
+
+
+def _grounding(rollout: Rollout, value: float, settings: Settings) -> str | None:
+    if not (found := rollout.get("grounding")):
+        return _why_unscored(rollout, value)
+    gain, scale = found["gain"], found["scale"]
+    if not _agree(max(gain, 0) / scale, value):
+        return None
+    compared = f"its picture adds {gain:.1f} nats over that of {found['other_image']}"
+    if not value:
+        return compared
+    words = [f"“{word['text']}” {word['gain']:+.1f}" for word in found["words"]]
+    return f"{compared}, and {scale:.1f} are paid in full{_in_brackets(words)}"
+
+
+def _reliance(rollout: Rollout, value: float, settings: Settings) -> str | None:
+    if not (found := rollout.get("reliance")):
+        return _why_unscored(rollout, value)
+    if not found["answer_tokens"]:
+        return None if value else "no answer follows the reasoning"
+    return f"the same answer has a chance of {value:.0%} with the picture of {found['other_image']}"
+
+
+def _why_unscored(rollout: Rollout, value: float) -> str | None:
+    if value:
+        return None
+    return "no reasoning" if was_right(rollout) else ONLY_IF_RIGHT
 
 
 def _patterns(rollout: Rollout, value: float, settings: Settings) -> str | None:
@@ -187,6 +218,8 @@ _EXPLAINERS: dict[str, Callable[[Rollout, float, Settings], str | None]] = {
     "common.rewards.outcome.Accuracy": _accuracy,
     "common.rewards.outcome.Format": _format,
     "common.rewards.length.Overlong": _overlong,
+    "common.rewards.mediation.Grounding": _grounding,
+    "common.rewards.mediation.Reliance": _reliance,
     "scs.consistency.Consistency": _consistency,
     PATTERNS: _patterns,
     "rlrr.terms.Alignment": _alignment,

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby, islice
+from itertools import groupby, islice, pairwise
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,6 +14,7 @@ from common.tracking.thumbnails import ILLUSTRATED_QUESTIONS
 
 MOST_STEPS = 10
 MOST_RESPONSES = 6
+GROUNDING_KEYS = {"other_image", "gain", "scale", "words"}
 
 Rollout = Mapping[str, Any]
 Item = TypeVar("Item")
@@ -26,6 +27,8 @@ class Piece:
     starts_sentence: bool = False
     sentence: Mapping[str, Any] | None = None
     """The record of the sentence that this is a part of."""
+    gain: float | None = None
+    """In nats, if this is a word that earned `grounding`."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,10 @@ class ShownResponse:
     @property
     def is_right(self) -> bool:
         return was_right(self.rollout)
+
+    @property
+    def has_paid_words(self) -> bool:
+        return any(piece.gain is not None for piece in self.kept + self.rest)
 
 
 @dataclass(frozen=True)
@@ -94,18 +101,34 @@ def _thumbnail(run: Path, name: str) -> str | None:
 
 
 def annotate(rollout: Rollout) -> ShownResponse:
-    """Splits the response at its sentences and at the cut, and loses no character."""
+    """Splits the response at its sentences, its paid words and the cut. It loses no character."""
     cut = rollout.get("scs", {}).get("kept_chars", len(rollout["response"]))
-    kept, rest, position = [], [], 0
+    gains = _paid_words(rollout)
+    edges = {cut, *(word.start for word in gains), *(word.stop for word in gains)}
+    kept: list[Piece] = []
+    rest: list[Piece] = []
+    position = 0
     for piece in _sentence_pieces(rollout["response"], rollout.get("sentences", ())):
-        at = max(cut - position, 0)
-        if before := piece.text[:at]:
-            kept.append(replace(piece, text=before))
-        if after := piece.text[at:]:
-            starts_sentence = piece.starts_sentence and not before
-            rest.append(replace(piece, text=after, starts_sentence=starts_sentence))
-        position += len(piece.text)
+        end = position + len(piece.text)
+        inner = (edge for edge in edges if position < edge < end)
+        for start, stop in pairwise(sorted({position, *inner, end})):
+            part = replace(
+                piece,
+                text=piece.text[start - position : stop - position],
+                starts_sentence=piece.starts_sentence and start == position,
+                gain=next((gain for word, gain in gains.items() if start in word), None),
+            )
+            (kept if start < cut else rest).append(part)
+        position = end
     return ShownResponse(rollout, kept, rest)
+
+
+def _paid_words(rollout: Rollout) -> dict[range, float]:
+    found = rollout.get("grounding")
+    # A user's own term may keep anything under this name.
+    is_paid = isinstance(found, Mapping) and found.keys() == GROUNDING_KEYS and found["gain"] > 0
+    words = rollout["grounding"]["words"] if is_paid else ()
+    return {range(w["start"], w["start"] + len(w["text"])): w["gain"] for w in words}
 
 
 def _sentence_pieces(text: str, sentences: Sequence[Mapping[str, Any]]) -> Iterator[Piece]:

@@ -26,13 +26,19 @@ class Swapped:
     """The id of the question whose image it has."""
 
 
-def with_other_image(prompt: Prompt, lenders: Sequence[Question], seed: int) -> Swapped | None:
-    """Each image keeps its size, and so the prompt its tokens. None if no lender has another."""
+def with_other_image(
+    prompt: Prompt, lenders: Sequence[Question], seed: int, asker: str | None = None
+) -> Swapped | None:
+    """Each image keeps its size, and so the prompt its tokens. None if no lender has another.
+
+    `asker` is the id of the prompt's own question, which lends nothing.
+    """
     if not (prompt.images and lenders):
         return None
     tries = min(MOST_TRIES, len(lenders))
     for number in seeded_rng(seed, "other image").choice(len(lenders), tries, replace=False):
-        lender = lenders[number]
+        if (lender := lenders[number]).id == asker:
+            continue
         # A picture that is lost is reported where its own question is asked.
         with suppress(*IMAGE_ERRORS):
             lent = [_resized(lender, place, like=own) for place, own in enumerate(prompt.images)]

@@ -6,8 +6,10 @@ alpha:
   patterns: 0.0
   alignment: 0.0
   redundancy: 0.0
-  # A function of reward.custom may have this name too, and then has their usual weight.
+  # A function of reward.custom may have one of these names too, and then has their usual weight.
   overlong: ${if_equal:${oc.select:reward.custom.overlong,null},null,${if_equal:${algorithm.name},dapo,1.0,0.0},1.0}
+  grounding: ${if_equal:${oc.select:reward.custom.grounding,null},null,0.0,1.0}
+  reliance: ${if_equal:${oc.select:reward.custom.reliance,null},null,0.0,1.0}
 
 # Factors on alphas that change over the steps, such as `consistency: {steps: 100}`.
 ramp: {}
@@ -20,6 +22,12 @@ scs:
   resamples: 4
   noise: true
   share_views: true
+  # before_any_answer also cuts before a sentence of the reasoning that names an answer.
+  cut: before_answer
+  count_own_answer: false
+  correct_only: false
+  # Keep the continuations' text in rollouts/.
+  save_text: false
 
 rlrr:
   patterns: [observe, plan, deduce, eliminate, verify, backtrack]
@@ -37,6 +45,11 @@ terms:
     _target_: common.rewards.outcome.Format
   overlong:
     _target_: common.rewards.length.Overlong
+  grounding:
+    _target_: common.rewards.mediation.Grounding
+  reliance:
+    _target_: common.rewards.mediation.Reliance
+  # It also gets those of the other keys of `scs` that are switched on.
   consistency:
     _target_: scs.consistency.Consistency
     truncation_ratio: ${reward.scs.truncation_ratio}

@@ -2,19 +2,26 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, field, fields
-from typing import Annotated, Any
+from dataclasses import MISSING, asdict, dataclass, field, fields
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveInt, TypeAdapter, ValidationError
 
 from common.config.sections.base import Section, Text, describe_fault
 
 # The config.yaml of older runs lacks these, which means that they had no weight.
-_LATER_TERMS = {"overlong": "common.rewards.length.Overlong"}
+_LATER_TERMS = {
+    "overlong": "common.rewards.length.Overlong",
+    "grounding": "common.rewards.mediation.Grounding",
+    "reliance": "common.rewards.mediation.Reliance",
+}
 METHOD_TERMS = (
     *("accuracy", "format", "consistency", "patterns", "alignment", "redundancy"),
     *_LATER_TERMS,
 )
+
+
+Cut = Literal["before_answer", "before_any_answer"]
 
 
 @dataclass(frozen=True)
@@ -23,6 +30,23 @@ class SCSConfig(Section):
     resamples: PositiveInt
     noise: bool
     share_views: bool
+    cut: Cut = "before_answer"
+    count_own_answer: bool = False
+    correct_only: bool = False
+    save_text: bool = False
+
+    @property
+    def switched_on(self) -> dict[str, Any]:
+        defaults = {one.name: one.default for one in fields(self) if one.default is not MISSING}
+        return {
+            key: value for key, value in asdict(self).items() if value != defaults.get(key, value)
+        }
+
+    @property
+    def plain(self) -> "SCSConfig":
+        """Without the switches that change the term's value."""
+        sampling = self.truncation_ratio, self.resamples, self.noise, self.share_views
+        return SCSConfig(*sampling, save_text=self.save_text)
 
 
 @dataclass(frozen=True)
@@ -47,6 +71,8 @@ _SETTINGS_BY_TARGET: dict[str, type] = {
     "common.rewards.outcome.Accuracy": _NoSettings,
     "common.rewards.outcome.Format": _NoSettings,
     "common.rewards.length.Overlong": _NoSettings,
+    "common.rewards.mediation.Grounding": _NoSettings,
+    "common.rewards.mediation.Reliance": _NoSettings,
     "scs.consistency.Consistency": SCSConfig,
     "rlrr.terms.Patterns": _RLRRTermConfig,
     "rlrr.terms.Alignment": _RLRRTermConfig,
@@ -99,9 +125,15 @@ class RewardConfig(Section):
         alphas = self.alpha | {name: self.alpha.get(name, 1.0) for name in self.custom}
         return {name: alpha for name, alpha in alphas.items() if alpha != 0}
 
+    def given_to(self, name: str) -> dict[str, Any]:
+        """A term's settings, unchecked."""
+        # SCS's switches are not listed in `terms`, where a user's class may not take them.
+        switches = self.scs.switched_on if name == "consistency" else {}
+        return switches | self.terms.get(name, {})
+
     def settings_of(self, name: str) -> dict[str, Any]:
         """A built-in term gets its settings in their types, so that `noise=no` is false."""
-        settings = self.terms[name]
+        settings = self.given_to(name)
         if not (kind := _SETTINGS_BY_TARGET.get(str(settings.get("_target_")))):
             return settings
         own = {key: value for key, value in settings.items() if not key.startswith("_")}
