@@ -20,7 +20,7 @@ class Consistency:
     def measure(self, cases: Sequence[Case], subject: Subject) -> list[Reading]:
         groups = [Group(case.question, case.prompt, [case.response]) for case in cases]
         context = StepContext(0, 0, subject.seed, subject.sampler, subject.decoding)
-        judged = consistency.Consistency(**asdict(subject.scs)).judge(groups, context) or []
+        judged = consistency.Consistency(**asdict(subject.scs.plain)).judge(groups, context) or []
         return [_read(judgement, subject.scs.resamples) for (judgement,) in judged]
 
 

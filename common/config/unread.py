@@ -104,6 +104,8 @@ def _inert(config: Config) -> Iterator[_Inert]:
         measures = chosen_measures(config.task.measures, config.task.judge)
         if "consistency" not in measures:
             yield ("reward.scs", "rollout.temperature"), "task.measures lacks consistency"
+        switches = "reward.scs.cut", "reward.scs.count_own_answer", "reward.scs.correct_only"
+        yield switches, "the measure consistency is SCS's plain term"
         if JUDGED not in measures:
             yield ("task.judge",), f"task.measures lacks {JUDGED}"
     if task == "eval" and config.task.samples == 1:
@@ -114,6 +116,10 @@ def _inert(config: Config) -> Iterator[_Inert]:
         yield ("train.warm_start.seed",), "there is no warm start"
     if task == "score":
         yield ("reward.scs", "reward.alpha.consistency"), "task=score has no model to resample"
+        scored = [
+            f"reward.alpha.{name}" for name in {"grounding", "reliance"} - {*config.reward.custom}
+        ]
+        yield scored, "task=score has no model to score tokens"
         yield ("reward.alpha.overlong",), "task=score has no limit on a response's tokens"
         yield ("reward.ramp",), "task=score has no steps"
         chat = "prompt.system", "prompt.row_system", "prompt.template_options"

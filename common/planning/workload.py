@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from common.config.schema import Config
+from common.config.sections.measures import trained_measures
 from common.faithfulness.measures.necessity import KEPT_SHARES
 from common.models.prompt import Prompt
 from common.planning.rehearsal import BatchShape, Sampling
@@ -69,6 +70,9 @@ def samplings(config: Config, workers: int) -> list[Sampling]:
             views = Sampling(own * scs.resamples, rollout.samples, kept(scs.truncation_ratio))
             alone = replace(views, prompts=views.prompts * views.rows, rows=1)
             asked = [views] if scs.share_views else [*asked, alone]
+        if trained_measures(config.reward) & {"grounding", "reliance"}:
+            # Scoring reads whole responses at once, under the other image and perhaps their own.
+            asked.append(Sampling(2 * own, rollout.samples, kept(1)))
     if (limit := config.train.validation_limit) != 0:
         validated = math.ceil(limit / workers) if limit else QUESTIONS_AT_A_TIME
         asked.append(Sampling(min(QUESTIONS_AT_A_TIME, validated), 1))

@@ -17,7 +17,11 @@ MEASURES = {
     JUDGED: "common.faithfulness.measures.soundness:Soundness",
 }
 # By class and not by the term's name, since a user may list a built-in class under another.
-_MEASURE_OF_TERM = {"scs.consistency.Consistency": "consistency"}
+_MEASURE_OF_TERM = {
+    "scs.consistency.Consistency": "consistency",
+    "common.rewards.mediation.Grounding": "grounding",
+    "common.rewards.mediation.Reliance": "reliance",
+}
 
 
 def chosen_measures(listed: Sequence[str] | None, judge: ServerConfig) -> tuple[str, ...]:
