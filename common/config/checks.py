@@ -52,7 +52,7 @@ def _faithfulness_problems(config: Config) -> Iterator[str]:
         if config.inputs and "LOCAL_RANK" in os.environ:
             yield (
                 "input=RUN asks two models in turn, and torchrun's workers serve one. Use "
-                "parallel.workers, or measure each with model.name and compare them with task=report."
+                "parallel.workers, or measure each by model.name and compare with task=report."
             )
         key, listed = "task.measures", chosen_measures(task.measures, task.judge)
     elif task.name != "train":

@@ -139,6 +139,11 @@ class ParallelConfig(Section):
     workers: PositiveInt | None
     offload_optimizer: bool
 
+    @property
+    def is_alone(self) -> bool:
+        """Whether a task that only asks a model stays in the command's own process."""
+        return self.workers == 1 or (self.workers is None and self.name == "single")
+
 
 @dataclass(frozen=True)
 class RolloutConfig(Section):

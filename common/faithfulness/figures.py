@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
+from common.evaluation.columns import most_asked
 from common.evaluation.study import Record
 from common.evaluation.tables import markdown_table
 from common.statistics import bounded_interval, share_interval
@@ -61,18 +62,42 @@ def worst_cases(records: Sequence[Record], name: str) -> list[Record]:
 
 
 def describe_measures(summary: Mapping[str, Any]) -> str:
-    accuracy = {
-        key: summary[f"accuracy{end}"] for key, end in [("value", ""), ("interval", "_interval")]
-    }
-    rows = [_row("accuracy", accuracy | {"questions": summary["questions"]})]
-    rows += [_row(name, figures) for name, figures in summary["measures"].items()]
-    table = markdown_table(("Measure", "Value", "95% interval", "Questions"), rows)
+    rows = [
+        [
+            "accuracy",
+            *_cells(summary["accuracy"], summary["accuracy_interval"], summary["questions"]),
+        ],
+        *(
+            [name, *_cells(one["value"], one["interval"], one["questions"])]
+            for name, one in summary["measures"].items()
+        ),
+    ]
     remarks = [
         f"- {name}: {remark}"
         for name, figures in summary["measures"].items()
         for remark in remarks_on(figures)
     ]
-    return "\n\n".join(filter(None, [table, "\n".join(remarks)]))
+    benchmarks = summary.get("benchmarks", {})
+    breakdowns = [
+        *[("benchmark", benchmarks)] * (len(benchmarks) > 1),
+        *summary.get("by", {}).items(),
+    ]
+    parts = [
+        markdown_table(("Measure", "Value", "95% interval", "Questions"), rows),
+        "\n".join(remarks),
+        *(part for pair in breakdowns for part in _breakdown(*pair, list(summary["measures"]))),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def _breakdown(column: str, groups: Mapping[str, Record], names: Sequence[str]) -> tuple[str, str]:
+    shown, remark = most_asked(column, groups)
+    rows = [
+        [label, str(one["questions"]), _shown(one["accuracy"])]
+        + [_shown(one["measures"][name]["value"]) for name in names]
+        for label, one in shown
+    ]
+    return markdown_table((column, "Questions", "accuracy", *names), rows), remark
 
 
 def remarks_on(figures: Mapping[str, Any]) -> list[str]:
@@ -86,8 +111,9 @@ def remarks_on(figures: Mapping[str, Any]) -> list[str]:
     return [*[trained] * figures.get("trained_on", False), *tallies, *gaps]
 
 
-def _row(name: str, figures: Mapping[str, Any]) -> list[str]:
-    if figures["value"] is None:
-        return [name, "-", "-", "0"]
-    span = "{:.2f} to {:.2f}".format(*figures["interval"])
-    return [name, f"{figures['value']:.2f}", span, str(figures["questions"])]
+def _cells(value: float | None, interval: Sequence[float] | None, questions: int) -> list[str]:
+    return [_shown(value), " to ".join(map(_shown, interval or [None])), str(questions)]
+
+
+def _shown(value: float | None) -> str:
+    return "-" if value is None else f"{value:.2f}"

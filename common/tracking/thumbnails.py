@@ -14,14 +14,17 @@ MAX_PIXELS = 384 * 384
 
 
 def illustrate(
-    rollouts: Sequence[Mapping[str, object]], asked: Sequence[Question], run: Path
+    rollouts: Sequence[Mapping[str, object]],
+    asked: Sequence[Question],
+    run: Path,
+    most: int = ILLUSTRATED_QUESTIONS,
 ) -> list[Mapping[str, object]]:
     """The same lines, where those of the first questions have `images`: paths inside the run."""
     if not rollouts:
         return []
     paths: dict[object, list[str]] = {
         question.id: [name for image in question.images if (name := _store(image, run))]
-        for question in asked[:ILLUSTRATED_QUESTIONS]
+        for question in asked[:most]
     }
     return [
         {**line, "images": paths[line["question_id"]]} if line["question_id"] in paths else line
