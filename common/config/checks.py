@@ -27,11 +27,13 @@ def find_problems(config: Config) -> Iterator[str]:
             yield f"task.nodes={config.task.nodes} needs parallel=zero2 or parallel=zero3."
     if task in ("train", "score"):
         yield from reward_problems(config.reward)
-    if task in ("train", *ASKING_TASKS):
+    is_served = task == "eval" and bool(config.task.server.url)
+    if task in ("train", *ASKING_TASKS) and not is_served:
         yield from _missing_extras(config)
         yield from _parallel_problems(config.parallel, trains=task == "train")
     if task in ("train", "check", *ASKING_TASKS):
-        yield from _model_problems(config.model.name, takes_adapter=task in ASKING_TASKS)
+        if not is_served:
+            yield from _model_problems(config.model.name, takes_adapter=task in ASKING_TASKS)
         yield from dataset_problems(config.dataset)
         yield from against_problems(config.task.against)
     reinforces = config.task.trains and not config.algorithm.supervised

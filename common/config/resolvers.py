@@ -11,6 +11,10 @@ from omegaconf import OmegaConf
 from common.formats import MODEL_NOTE, read_versioned
 
 MAX_SLUG_LENGTH = 120
+_NOT_NAMING = re.compile(
+    r"[+]*(logger|dataset\.leave_out|task\.judge"
+    r"|task\.server\.(key_variable|concurrency|retries|timeout))[.=]"
+)
 
 
 def slug(overrides: Iterable[str], length: int = MAX_SLUG_LENGTH) -> str:
@@ -28,9 +32,11 @@ def slug(overrides: Iterable[str], length: int = MAX_SLUG_LENGTH) -> str:
 
 
 def default_output_dir() -> str:
-    """A run keeps its folder when it goes on with another logger, or without some questions."""
+    """A run keeps its folder when it goes on with another logger or judge, without some
+    questions, or with more patience for a server.
+    """
     overrides = HydraConfig.get().overrides.task
-    naming = (o for o in overrides if not re.match(r"[+]*(logger|dataset\.leave_out)[.=]", o))
+    naming = (o for o in overrides if not _NOT_NAMING.match(o))
     return f"outputs/{slug(naming)}"
 
 

@@ -48,6 +48,11 @@ _RL = (
     *(f"algorithm.{field.name}" for field in fields(AlgorithmConfig) if field.name != "name"),
     "train.rollout_epochs",
 )
+_LOCAL = (
+    *("model.name", "model.path", "model.family", "model.trust_remote_code", "model.dtype"),
+    *("model.fused_kernels", "model.head_chunk_tokens", "engine", "parallel"),
+    *("rollout.max_prompt_tokens", "train.warm_start.seed"),
+)
 _LESSONS = ("batch_size", "lr", "shuffle_options", "careless", "cache")
 
 _Inert = tuple[Sequence[str], str]
@@ -100,6 +105,9 @@ def _inert(config: Config) -> Iterator[_Inert]:
         if not getattr(config.task, name).url:
             keys = [f"task.{name}.{one.name}" for one in fields(ServerConfig) if one.name != "url"]
             yield keys, f"task.{name}.url is null"
+    if task == "eval" and config.task.server.url:
+        yield _LOCAL, "the model at task.server.url is asked, and none is loaded"
+        yield ("task.server.max_tokens",), "rollout.max_new_tokens limits a served model"
     if task == "faithfulness":
         measures = chosen_measures(config.task.measures, config.task.judge)
         if "consistency" not in measures:

@@ -12,7 +12,7 @@ _WRITTEN = {
         *("metrics.jsonl", "rollouts", "checked", "start", "checkpoints", "best", "final"),
         *("summary.json", "skipped.jsonl", "report.html"),
     ),
-    "eval": (*_STUDY, "predictions.jsonl"),
+    "eval": (*_STUDY, "predictions.jsonl", "replies.jsonl"),
     "probe": (*_STUDY, "probe.jsonl", "probe.svg"),
     "faithfulness": (*_STUDY, "measures.jsonl", "report.html", "before", "after"),
     "check": ("summary.json", "skipped.jsonl", "questions.jsonl", "overlap.jsonl"),
