@@ -2,12 +2,12 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
 from common.assembly.leaving_out import check_left_out, list_as_skipped
-from common.assembly.trying import try_all
+from common.assembly.trying import Trial, try_all
 from common.config.schema import Config
 from common.console import say, warn
 from common.data.datasets import Dataset
@@ -32,6 +32,21 @@ def screen(
     world: World = ALONE,
     answered: Collection[str] = (),
 ) -> Dataset:
+    remark = partial(warn_of_prompts, codec, model=config.model.name)
+    return screen_by(
+        partial(_count_tokens, codec), dataset, config, folder, world, answered, remark
+    )
+
+
+def screen_by(
+    trial: Trial,
+    dataset: Dataset,
+    config: Config,
+    folder: Path,
+    world: World = ALONE,
+    answered: Collection[str] = (),
+    remark_on: Callable[[Sequence[Question]], None] = lambda questions: None,
+) -> Dataset:
     """The usable questions. It reports the others, and stops the job if too many are bad.
 
     Those of `dataset.leave_out` are reported too, unless they have been `answered`, and are kept.
@@ -41,7 +56,7 @@ def screen(
     key = world.on_main(lambda: _key_of_prompts(config, RunFolder(folder)))
     tried = world.on_main(lambda: _tried_before(RunFolder(folder), key, dataset.questions))
     if new := [q for q in dataset.questions if q.id not in tried and q.id not in left_out]:
-        tried |= try_all(new, codec, world)
+        tried |= try_all(new, trial, world)
         if key:
             world.on_main(partial(write_tried, folder, key, tried))
     dataset = _usable(dataset, tried, config.rollout.max_prompt_tokens)
@@ -49,7 +64,7 @@ def screen(
     if dataset.skipped or (folder / "skipped.jsonl").exists():
         world.on_main(lambda: write_skipped(dataset.skipped, folder))
     report_skipped(dataset)
-    warn_of_prompts(codec, dataset.questions, config.model.name)
+    remark_on(dataset.questions)
     if objections := list(find_objections(dataset, config.dataset.max_skipped)):
         listed = f"\nEach row is listed in {folder / 'skipped.jsonl'}." * bool(dataset.skipped)
         raise UserError("\n".join(objections) + listed)
@@ -60,9 +75,13 @@ def try_questions(
     dataset: Dataset, codec: Codec, max_prompt_tokens: int, world: World = ALONE
 ) -> tuple[Dataset, dict[str, int]]:
     """Also returns the tokens in each prompt that could be built, by id."""
-    tried = try_all(dataset.questions, codec, world)
+    tried = try_all(dataset.questions, partial(_count_tokens, codec), world)
     lengths = {key: result for key, result in tried.items() if isinstance(result, int)}
     return _usable(dataset, tried, max_prompt_tokens), lengths
+
+
+def _count_tokens(codec: Codec, question: Question) -> int:
+    return len(codec.prompt(question).ids)
 
 
 def _key_of_prompts(config: Config, folder: RunFolder) -> str | None:
@@ -70,7 +89,9 @@ def _key_of_prompts(config: Config, folder: RunFolder) -> str | None:
         return None
     inputs, model = read_versioned(folder.inputs_file), config.model
     settings = inputs, model.name, model.family, model.max_pixels, config.prompt
-    return hashlib.sha256(ascii(settings).encode()).hexdigest()
+    # What a server's name for its model was tried with says nothing of a local one of that name.
+    served = "served" * bool(config.task.server.url)
+    return hashlib.sha256((ascii(settings) + served).encode()).hexdigest()
 
 
 def _tried_before(folder: RunFolder, key: str | None, questions: Sequence[Question]) -> Tried:

@@ -1,12 +1,14 @@
 """Starts a study on the workers that the config asks for."""
 
 import os
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from common.assembly.fetching import load_on_workers
 from common.assembly.leaving_out import offering_to_leave_out
 from common.config.schema import Config
+from common.data.datasets import Dataset
 from common.evaluation.columns import check_columns
 from common.evaluation.leakage import find_leaks
 from common.evaluation.study import Study
@@ -14,7 +16,7 @@ from common.files import needing_room
 from common.parallel.workers import as_worker
 from common.parallel.world import ALONE, World
 from common.tracking.inputs import hold_to_questions
-from common.tracking.run_folder import open_run_folder
+from common.tracking.run_folder import RunFolder, open_run_folder
 from common.tracking.wandb_run import mirrored
 
 
@@ -31,6 +33,15 @@ def run_study(study: Study, config: Config) -> None:
 
 
 def _study_in(world: World, study: Study, config: Config) -> None:
+    with opened_study(config, world) as (dataset, folder):
+        # It imports torch, which takes seconds, so it comes after what can be refused without.
+        from common.assembly.study_runner import conduct
+
+        conduct(study, config, dataset, folder, world)
+
+
+@contextmanager
+def opened_study(config: Config, world: World) -> Iterator[tuple[Dataset, RunFolder]]:
     with ExitStack() as held:
         dataset = load_on_workers(config, world)
         world.on_main(partial(check_columns, "task.by", config.task.by, dataset.questions))
@@ -40,8 +51,5 @@ def _study_in(world: World, study: Study, config: Config) -> None:
         if world.is_main:
             dataset.notes.extend(find_leaks(dataset.questions, config.dataset, config.model.name))
             held.enter_context(mirrored(config, folder))
-        # It imports torch, which takes seconds, so it comes after what can be refused without.
-        from common.assembly.study_runner import conduct
-
         with needing_room(), offering_to_leave_out(config.dataset.leave_out):
-            conduct(study, config, dataset, folder, world)
+            yield dataset, folder

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -10,17 +10,20 @@ from PIL.Image import DecompressionBombWarning
 
 from common.console import progress
 from common.data.question import Question
-from common.models.codec import Codec, UnusableQuestion
+from common.models.codec import UnusableQuestion
 from common.parallel.world import World
 from common.tracking.screened import Tried
 
+Trial = Callable[[Question], int]
+"""It returns the tokens in a question's prompt, or raises `UnusableQuestion`."""
 
-def try_all(questions: Sequence[Question], codec: Codec, world: World) -> Tried:
-    results = world.divide(questions, partial(_measure_all, codec=codec))
+
+def try_all(questions: Sequence[Question], trial: Trial, world: World) -> Tried:
+    results = world.divide(questions, partial(_measure_all, trial=trial))
     return {question.id: result for question, result in zip(questions, results, strict=True)}
 
 
-def _measure_all(questions: Sequence[Question], codec: Codec) -> list[int | str]:
+def _measure_all(questions: Sequence[Question], trial: Trial) -> list[int | str]:
     """On this worker's share of the cores. Pillow decodes and resizes without the GIL."""
     # A scheduler may have given the job only some of the machine's.
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
@@ -31,9 +34,9 @@ def _measure_all(questions: Sequence[Question], codec: Codec) -> list[int | str]
         ThreadPoolExecutor(max(1, (cores or 1) // workers)) as pool,
     ):
         # The first goes alone, since a tokenizer changes its own settings in its first call.
-        results = [_measure(question, codec) for question in questions[:1]]
+        results = [_measure(question, trial) for question in questions[:1]]
         try:
-            for result in pool.map(partial(_measure, codec=codec), questions[1:]):
+            for result in pool.map(partial(_measure, trial=trial), questions[1:]):
                 results.append(result)
                 bar.update()
         finally:
@@ -41,8 +44,8 @@ def _measure_all(questions: Sequence[Question], codec: Codec) -> list[int | str]
     return results
 
 
-def _measure(question: Question, codec: Codec) -> int | str:
+def _measure(question: Question, trial: Trial) -> int | str:
     try:
-        return len(codec.prompt(question).ids)
+        return trial(question)
     except UnusableQuestion as fault:
         return str(fault)

@@ -27,7 +27,10 @@ class Reply:
     text: str
     answer: str | None
     cut_off: bool
-    tokens: int
+    tokens: int | None
+    """None where a server does not count them."""
+    refusal: str = ""
+    """Why a server would not answer."""
 
 
 Respond = Callable[[Sequence[Question], int, Decoding, int], Sequence[Sequence[Reply]]]
@@ -126,6 +129,7 @@ class AccuracyStudy:
             "cut_off": reply.cut_off,
             "answer": reply.answer,
             "correct": form.is_right(reply.answer),
+            **({"refused": reply.refusal} if reply.refusal else {}),
         }
 
 

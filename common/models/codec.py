@@ -1,6 +1,6 @@
 """Turns questions and text into a model's token ids, and back. It needs no weights."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -33,6 +33,26 @@ class UnreadableImage(UnusableQuestion):
     def __init__(self, reason: str, question_id: str = "") -> None:
         super().__init__(reason)
         self.question_id = question_id
+
+
+def turns_of(question: Question, wording: PromptConfig) -> tuple[str, str | None]:
+    """The user's and the system's."""
+    text = render_question(question, wording.instruction_for(question.options))
+    own = question.system if wording.row_system else None
+    return text, own or wording.system
+
+
+def load_images(
+    question_id: str, sources: Iterable[ImageSource], load: Callable[[ImageSource], Image]
+) -> list[Image]:
+    images = []
+    for source in sources:
+        try:
+            images.append(load(source))
+        except IMAGE_ERRORS as error:
+            name = source if isinstance(source, Path) else len(images) + 1
+            raise UnreadableImage(f"image {name} cannot be read: {error}", question_id) from error
+    return images
 
 
 class Codec:
@@ -68,26 +88,20 @@ class Codec:
             self.family.pixels.prefetch(image for prompt in prompts for image in prompt.images)
 
     def prompt(self, question: Question) -> Prompt:
-        text, system = self._turns(question)
+        text, system = turns_of(question, self.wording)
         if fault := self._fault_in(text + (question.rationale or "") + (question.gold or "")):
             raise UnusableQuestion(f"its text {fault}")
         if fault := self._fault_in(system or ""):
             raise UnusableQuestion(f"its system turn {fault}")
-        images = []
-        for source in question.images if self.family.sees_images else ():
-            try:
-                images.append(self._images.image(source))
-            except IMAGE_ERRORS as error:
-                name = source if isinstance(source, Path) else len(images) + 1
-                reason = f"image {name} cannot be read: {error}"
-                raise UnreadableImage(reason, question.id) from error
+        shown = question.images if self.family.sees_images else ()
+        images = load_images(question.id, shown, self._images.image)
         chat, form = self.chat(text, len(images), system), form_for(self.wording, question.options)
         ids = self._expanded(chat, images)
         return Prompt(text, ids, tuple(images), form=form, system=system, opening=opening_of(chat))
 
     def opening(self, question: Question) -> str:
         """That of its prompt, without the cost of reading its images."""
-        text, system = self._turns(question)
+        text, system = turns_of(question, self.wording)
         return opening_of(self.chat(text, len(question.images) * self.family.sees_images, system))
 
     def chat(self, text: str, images: int, system: str | None = None) -> str:
@@ -110,12 +124,6 @@ class Codec:
         is_closed = ids and ids[-1] in self.stop_ids and ids[-1] not in self._tag_ids
         shown = ids[:-1] if is_closed else ids
         return str(self.tokenizer.decode(list(shown), clean_up_tokenization_spaces=False))
-
-    def _turns(self, question: Question) -> tuple[str, str | None]:
-        """The user's and the system's."""
-        text = render_question(question, self.wording.instruction_for(question.options))
-        own = question.system if self.wording.row_system else None
-        return text, own or self.wording.system
 
     def _expanded(self, chat: str, images: Sequence[Image]) -> TokenIds:
         if self.path != "general":

@@ -28,6 +28,9 @@ class ReplyCache:
                 self._replies[entry["request"]] = checked(entry["reply"])
                 self.subjects.add(entry["question_id"])
 
+    def __len__(self) -> int:
+        return len(self._replies)
+
     def get(self, digest: str) -> Reply | None:
         return self._replies.get(digest)
 

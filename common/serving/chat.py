@@ -19,7 +19,7 @@ class Chat:
     """The question's id, for messages."""
     text: str
     images: Sequence[ImageSource]
-    settings: Mapping[str, float]
+    settings: Mapping[str, object]
     """How to sample, by the protocol's names, such as `max_tokens`."""
     system: str | None = None
 

@@ -12,9 +12,9 @@ from PIL.Image import Image
 
 from common.config.sections.server import ServerConfig, server_problems
 from common.console import say
-from common.data.images import IMAGE_ERRORS, load_image
+from common.data.images import ImageSource, load_image
 from common.errors import UserError
-from common.models.codec import UnreadableImage
+from common.models.codec import load_images
 from common.serving.cache import ReplyCache
 from common.serving.chat import Chat, Reply, digest_request
 from common.serving.failures import Failures, ServerFailure
@@ -46,7 +46,7 @@ class Client:
             raise UserError("\n".join(problems))
         self._server, self._max_pixels = server, max_pixels
         self._failures = Failures(key, server, limit_key)
-        self._cache = ReplyCache(cache)
+        self.cache = ReplyCache(cache)
         self._connection: Connection | None = None
         self._lock = threading.Lock()
 
@@ -68,7 +68,7 @@ class Client:
             chat = chats[number]
             images = self._images_of(chat)
             digest = digest_request(str(self._server.model), chat, images)
-            if (saved := self._cache.get(digest)) and is_usable(chat, saved):
+            if (saved := self.cache.get(digest)) and is_usable(chat, saved):
                 return _Arrival(number, digest, saved, False)
             return _Arrival(number, digest, self._connect().ask(chat, images), True)
 
@@ -76,7 +76,7 @@ class Client:
         with closing(fetching) as arrivals:
             for number, digest, reply, is_new in arrivals:
                 if is_new and not reply.refusal:
-                    self._cache.put(digest, chats[number].about, reply)
+                    self.cache.put(digest, chats[number].about, reply)
                 yield number, reply
 
     def count_saved(self, chats: Sequence[Chat], is_usable: Callable[[Chat, Reply], bool]) -> int:
@@ -84,16 +84,15 @@ class Client:
 
         def is_saved(chat: Chat) -> bool:
             digest = digest_request(str(self._server.model), chat, self._images_of(chat))
-            return (saved := self._cache.get(digest)) is not None and is_usable(chat, saved)
+            return (saved := self.cache.get(digest)) is not None and is_usable(chat, saved)
 
-        return sum(is_saved(chat) for chat in chats if chat.about in self._cache.subjects)
+        return sum(is_saved(chat) for chat in chats if chat.about in self.cache.subjects)
+
+    def load_image(self, source: ImageSource) -> Image:
+        return load_image(source, self._max_pixels)
 
     def _images_of(self, chat: Chat) -> list[Image]:
-        try:
-            return [load_image(source, self._max_pixels) for source in chat.images]
-        except IMAGE_ERRORS as error:
-            reason = f"An image of {chat.about} cannot be read: {error}"
-            raise UnreadableImage(reason, chat.about) from error
+        return load_images(chat.about, chat.images, self.load_image)
 
     def _connect(self) -> "Connection":
         with self._lock:

@@ -21,6 +21,8 @@ CONNECT_SECONDS = 10.0
 # A shorter key, such as vLLM's EMPTY, could be a word of an honest reply.
 SHORTEST_SECRET = 8
 HIDDEN = "[key]"
+# The package fills these from the environment, whichever server is asked.
+_OF_ANOTHER_ACCOUNT = dict.fromkeys(("OpenAI-Organization", "OpenAI-Project"), openai.omit)
 _BAD_REQUEST = (400, 413, 415, 422)
 _UNSUPPORTED = re.compile(
     r"unsupported|not supported|not support|unrecognized|unknown|not permitted|deprecated",
@@ -85,14 +87,14 @@ class Connection:
             return self._send(chat, images)
         return Reply(refusal=said or f"HTTP {status}")
 
-    def _post(self, messages: Any, settings: Mapping[str, float]) -> str:
+    def _post(self, messages: Any, settings: Mapping[str, object]) -> str:
         """The body is read here, since the package takes any text for a completion."""
         authorization = f"Bearer {self._secret}" if self._secret else openai.omit
         response = self._client.chat.completions.with_raw_response.create(
             model=str(self._server.model),
             messages=messages,
             extra_body=dict(settings),
-            extra_headers={"Authorization": authorization},
+            extra_headers={"Authorization": authorization, **_OF_ANOTHER_ACCOUNT},
         )
         return response.http_response.text
 
@@ -108,7 +110,7 @@ class Connection:
             return reply
         return replace(reply, text=self._hide(reply.text), thinking=self._hide(reply.thinking))
 
-    def _accepted(self, settings: Mapping[str, float]) -> dict[str, float]:
+    def _accepted(self, settings: Mapping[str, object]) -> dict[str, object]:
         rejected = self._rejected.copy()
         accepted = {name: value for name, value in settings.items() if name not in rejected}
         if "max_tokens" in rejected & settings.keys():
