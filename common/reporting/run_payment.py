@@ -158,7 +158,7 @@ def _grounding(rollout: Rollout, value: float, settings: Settings) -> str | None
     if not value:
         return compared
     words = [f"“{word['text']}” {word['gain']:+.1f}" for word in found["words"]]
-    return f"{compared}, and {scale:.1f} are paid in full{_in_brackets(words)}"
+    return f"{compared}, and the whole term takes {scale:.1f}{_in_brackets(words)}"
 
 
 def _reliance(rollout: Rollout, value: float, settings: Settings) -> str | None:

@@ -155,7 +155,7 @@ def test_the_report_names_the_words_that_earned(config):
         for one, verdict in zip(group.responses, verdicts, strict=True)
     ]
     reasons = [{w.term: w.reason for w in explain_reward(one, config).workings} for one in lines]
-    assert reasons[0]["grounding"].endswith("and 6.5 are paid in full (“77” +4.0, “x9” +3.0)")
+    assert reasons[0]["grounding"].endswith("and the whole term takes 6.5 (“77” +4.0, “x9” +3.0)")
     assert "a chance of 22%" in reasons[0]["reliance"] and "“" not in reasons[1]["grounding"]
     assert [one["grounding"] for one in reasons[2:]] == [
         "paid to right answers only",
