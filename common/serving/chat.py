@@ -71,11 +71,13 @@ def digest_request(model: str, chat: Chat, images: Sequence[Image]) -> str:
 
 
 def read_completion(body: Any) -> Reply | None:
-    """None for JSON of any other shape."""
+    """None for JSON of any other shape, and for a reply that the server broke off."""
     try:
         choice = body["choices"][0]
         if choice.get("finish_reason") == "content_filter":
             return Reply(refusal="Its content filter held back the reply.")
+        if choice.get("finish_reason") in ("abort", "error"):
+            return None
         message = choice["message"]
         if refusal := message.get("refusal"):
             return Reply(refusal=_text_of(refusal))
@@ -83,7 +85,7 @@ def read_completion(body: Any) -> Reply | None:
         tokens = (body.get("usage") or {}).get("completion_tokens")
         return Reply(
             _text_of(message.get("content")),
-            thinking if isinstance(thinking, str) else "",
+            _text_of(thinking) if isinstance(thinking, str) else "",
             tokens if isinstance(tokens, int) else None,
             choice.get("finish_reason") == "length",
         )
@@ -92,8 +94,7 @@ def read_completion(body: Any) -> Reply | None:
 
 
 def _text_of(content: Any) -> str:
-    if content is None or isinstance(content, str):
-        return content or ""
-    if not isinstance(content, list):
-        raise TypeError("The content is neither text nor a list of parts.")
-    return "".join(part["text"] for part in content if part["type"] == "text")
+    if isinstance(content, list):
+        content = "".join(part["text"] for part in content if part["type"] == "text")
+    # JSON can spell half a character, which could then be neither sent to a judge nor shown.
+    return "" if content is None else str.encode(content, errors="replace").decode()

@@ -23,7 +23,9 @@ SHORTEST_SECRET = 8
 HIDDEN = "[key]"
 # The package fills these from the environment, whichever server is asked.
 _OF_ANOTHER_ACCOUNT = dict.fromkeys(("OpenAI-Organization", "OpenAI-Project"), openai.omit)
-_BAD_REQUEST = (400, 413, 415, 422)
+_BAD_REQUEST = (400, 413, 415, 422, 451)
+# Some content filters answer as if the key were at fault.
+_OF_CONTENT = (*_BAD_REQUEST, 403)
 _UNSUPPORTED = re.compile(
     r"unsupported|not supported|not support|unrecognized|unknown|not permitted|deprecated",
     re.IGNORECASE,
@@ -34,41 +36,38 @@ class Connection:
     def __init__(self, failures: Failures) -> None:
         self._failures, self._server = failures, failures.server
         self._secret = _read_key(failures.key, self._server)
-        timeout = self._server.timeout
-        # With None, the package would take an address and a key of its own choosing.
-        assert self._server.url
-        self._client = openai.OpenAI(
-            base_url=self._server.url,
-            api_key="unused",
-            max_retries=self._server.retries,
-            timeout=openai.Timeout(timeout, connect=min(timeout, CONNECT_SECONDS)),
-            http_client=openai.DefaultHttpxClient(follow_redirects=False),
-        )
+        try:
+            self._client = _open(self._server)
+        # An odd host, a proxy of an unknown kind and a missing certificate each have their own.
+        except Exception as error:
+            raise failures.no_client(str(error)) from None
         self._rejected: set[str] = set()
-        self._tried_with_images: set[bool] = set()
-        self._lock = threading.RLock()
+        self._lock = threading.Lock()
 
     def close(self) -> None:
         self._client.close()
 
     def ask(self, chat: Chat, images: Sequence[Image.Image]) -> Reply:
-        reply = self._send(chat, images)
+        reply = self._send(chat, images, _OF_CONTENT)
         if reply.refusal:
             self._try_harmless(chat, bool(images))
         return reply
 
     def _try_harmless(self, refused: Chat, has_images: bool) -> None:
-        """A status does not tell one request that is too long from a server that takes none."""
-        harmless = replace(refused, text="Reply with the word yes.")
-        with self._lock:
-            for with_image in sorted({False, has_images} - self._tried_with_images):
-                blank = [Image.new("RGB", (224, 224), "white")] * with_image
-                if said := self._send(harmless, blank).refusal:
-                    failures = self._failures
-                    raise failures.no_images(said) if with_image else failures.refuses_all(said)
-                self._tried_with_images.add(with_image)
+        """A status does not tell a request that is too long from a server that takes none.
 
-    def _send(self, chat: Chat, images: Sequence[Image.Image]) -> Reply:
+        It is tried after each refusal, since credit can run out at any time.
+        """
+        harmless = replace(refused, text="Reply with the word yes.")
+        blank = [Image.new("RGB", (224, 224), "white")] * has_images
+        if not (said := self._send(harmless, blank, _BAD_REQUEST).refusal):
+            return
+        if has_images and not self._send(harmless, [], _BAD_REQUEST).refusal:
+            raise self._failures.no_images(said)
+        raise self._failures.refuses_all(said)
+
+    def _send(self, chat: Chat, images: Sequence[Image.Image], refusals: Sequence[int]) -> Reply:
+        """Any status but those of `refusals` is the server's failure."""
         settings = self._accepted(chat.settings)
         try:
             body = self._post(messages_of(chat, images, data_url), settings)
@@ -81,10 +80,10 @@ class Connection:
             status, said = error.status_code, self._hide(_complaint(error))
         else:
             return self._read(body)
-        if status not in _BAD_REQUEST or is_unknown_model(said):
+        if status not in refusals or is_unknown_model(said):
             raise self._failures.of_status(status, said, chat.about, bool(images))
         if self._drop_rejected(chat.settings.keys() & settings.keys(), said):
-            return self._send(chat, images)
+            return self._send(chat, images, refusals)
         return Reply(refusal=said or f"HTTP {status}")
 
     def _post(self, messages: Any, settings: Mapping[str, object]) -> str:
@@ -133,6 +132,17 @@ class Connection:
             return text.replace(self._secret, HIDDEN)
         alone = rf"(?<!\w){re.escape(self._secret)}(?!\w)"
         return re.sub(alone, HIDDEN, text) if self._secret else text
+
+
+def _open(server: ServerConfig) -> openai.OpenAI:
+    """Given None, the package would take an address and a key of its own choosing."""
+    return openai.OpenAI(
+        base_url=str(server.url),
+        api_key="unused",
+        max_retries=server.retries,
+        timeout=openai.Timeout(server.timeout, connect=min(server.timeout, CONNECT_SECONDS)),
+        http_client=openai.DefaultHttpxClient(follow_redirects=False),
+    )
 
 
 def _read_key(key: str, server: ServerConfig) -> str:

@@ -11,7 +11,11 @@ QUOTE_WIDTH = 300
 _UNKNOWN_MODEL = re.compile(
     r"model.{0,200}(not exist|not found)|(unknown|invalid|no such|not a valid) model", re.IGNORECASE
 )
-_ABOUT_IMAGES = re.compile(r"image|multi-?modal|vision", re.IGNORECASE)
+_ABOUT_IMAGES = re.compile(
+    r"(support|required for) (image|vision)|not (a )?multi-?modal"
+    r"|(images?|vision)( \w+){0,3} (not |un)supported",
+    re.IGNORECASE,
+)
 
 
 class ServerFailure(UserError):
@@ -29,6 +33,12 @@ class Failures:
     def down(self, cause: str) -> ServerFailure:
         return self._failure(
             f"cannot be reached{self._tries}: {quoted(cause)} Start it, or correct {self.key}.url."
+        )
+
+    def no_client(self, cause: str) -> ServerFailure:
+        return self._failure(
+            f"cannot be asked: {quoted(cause)} Check {self.key}.url, and the variables that name "
+            "a proxy or certificates."
         )
 
     def slow(self) -> ServerFailure:
@@ -77,7 +87,7 @@ class Failures:
             )
         if has_images and _ABOUT_IMAGES.search(said):
             return self.no_images(said)
-        if status < 500:
+        if status in (404, 405):
             return self._failure(f"has no chat completions there (HTTP {status}). {self._path}")
         return self._failure(
             f"failed with HTTP {status}{self._tries}. {says} Its log should say why. If it always "

@@ -109,6 +109,9 @@ FAULTS = {
     "key": (error(401, "No"), r"OPENAI_API_KEY is not set.*task.judge.key_variable"),
     "model": (error(404, "The model `m` does not exist."), r"not know task.judge.model=m.*/models"),
     "model by 400": (error(400, "Invalid model name"), r"not know task.judge.model=m"),
+    "forbidden": (error(403, "No"), r"denies access"),
+    "request timeout": (error(408, "Late"), r"failed with HTTP 408.*Late"),
+    "broken off": (completion("It is", "abort"), "no chat completion"),
     "gateway": (Sent("<h1>Bad gateway</h1>", 502), r"HTTP 502.*Bad gateway.*dataset.leave_out"),
     "page": (Sent("<html>Sign in</html>"), r"no chat completion.*Sign in.*OpenAI-compatible"),
     "other JSON": (Sent({"status": "ok"}), r'no chat completion.*"status": "ok"'),
@@ -128,7 +131,8 @@ def test_a_failing_server_is_soon_given_up_and_loses_no_reply(server, ask, fault
             answered.append(asked.text)
             return repeat(asked)
         if sent == "wait":
-            return None if server.ended.wait() else None
+            server.ended.wait()
+            return None
         return sent
 
     server.reply = reply
@@ -188,6 +192,7 @@ def test_a_model_that_takes_no_images_is_named(server, ask, sent):
     [
         error(400, "The image and the text are too long, with 'max_tokens' of 9."),
         Sent("<h1>Too large</h1>", 413),
+        error(403, "Your input was flagged."),
         completion(None, "content_filter"),
         completion(None, refusal="I cannot help."),
     ],
@@ -196,9 +201,26 @@ def test_requests_that_are_refused_for_their_content_block_no_others(server, ask
     refused = [chat.text for chat in CHATS[:20]]
     server.reply = lambda asked: sent if asked.text in refused else repeat(asked)
     assert [bool(reply.refusal) for reply in ask(PICTURED)] == [True] * 20 + [False] * 10
-    assert len(server.asked) == 30 + 2
+    assert len(server.asked) == 30 + 20
     server.reply, server.asked = repeat, []
     assert not any(reply.refusal for reply in ask(PICTURED)) and len(server.asked) == 20
+
+
+def test_credit_that_runs_out_after_a_refusal_is_not_taken_for_more_refusals(server, ask):
+    def reply(asked):
+        if len(server.asked) > 5:
+            return error(400, "Your balance is too low.")
+        return error(400, "Too long.") if asked.text == "text 0" else repeat(asked)
+
+    server.reply = reply
+    with pytest.raises(ServerFailure, match=r"refuses even.*balance is too low"):
+        ask(PICTURED, concurrency=1)
+
+
+def test_a_proxy_that_cannot_be_used_is_named(ask, monkeypatch):
+    monkeypatch.setenv("all_proxy", "gopher://127.0.0.1")
+    with pytest.raises(ServerFailure, match=r"cannot be asked.*proxy"):
+        ask()
 
 
 def test_settings_that_a_server_rejects_are_renamed_or_dropped(server, ask, capsys):
@@ -295,6 +317,7 @@ def test_settings_that_cannot_work_are_refused_without_showing_a_key(changes, me
         (completion(None, "length", reasoning="Hm"), "<think>Hm"),
         (completion([{"type": "thinking"}, {"type": "text", "text": "B"}]), "B"),
         (completion(None), ""),
+        (completion("B \ud83d"), "B ?"),
     ],
 )
 def test_thinking_is_put_back_where_the_model_wrote_it(sent, whole):

@@ -74,7 +74,7 @@ def test_it_goes_on_after_a_failure_in_the_middle_of_a_batch(server, evaluate, t
     assert len(predictions(tmp_path / "run")) == 16
     server.reply, server.asked = lambda asked: completion(ANSWER), []
     assert len(predictions(evaluate())) == 20 and len(server.asked) == 2
-    with pytest.raises(UserError, match="task.server.model: org/served then, other now"):
+    with pytest.raises(UserError, match=r"task.server.model: org/served then, other now"):
         evaluate("task.server.model=other")
 
 
