@@ -11,7 +11,7 @@ from common.config.load import compose_config
 from common.config.unread import describe_unread
 from common.errors import UserError
 from common.serving.client import ServerFailure
-from tests.chat_server import chat_server, completion, error
+from tests.chat_server import chat_server, completion, error, verdict
 from tests.helpers import read_jsonl, read_summary, run_here
 from tests.processes import RUN, started
 
@@ -112,6 +112,39 @@ def test_settings_of_a_local_model_are_warned_of(server):
     assert warning.startswith(
         "engine, model.name, parallel.workers, rollout.max_prompt_tokens have"
     )
+
+
+def test_served_models_are_compared_and_audited_by_their_names(server, evaluate, tmp_path):
+    first = evaluate()
+    server.reply = lambda asked: completion(ANSWER.replace("A", "B"), tokens=None)
+    naming = f"task.server.url={server.url}", "task.server.model=org/other"
+    second = run_here(tmp_path / "second", *EVAL, *naming)
+    for task in "report", "audit":
+        inputs = f"[{first},{second}]" if task == "report" else second
+        run = run_here(tmp_path / task, f"task={task}", f"input={inputs}")
+        assert "org/other" in (run / f"{task}.html").read_text()
+
+
+@pytest.mark.slow
+def test_a_judge_that_fails_costs_none_of_the_measures(server, warm_tiny, tmp_path, monkeypatch):
+    command = (
+        *("task=faithfulness", "model=tiny", f"model.name={warm_tiny}", "dataset.limit=24"),
+        *("task.measures=[necessity,soundness]", f"task.judge.url={server.url}"),
+        *("task.judge.model=judge", "task.judge.concurrency=1"),
+    )
+    server.reply = lambda asked: verdict(asked) if len(server.asked) == 1 else error(503, "Busy")
+    with pytest.raises(ServerFailure, match=r"in 6 tries.*\nVerdicts that are saved: 1 of"):
+        run_here(tmp_path, *command)
+    monkeypatch.setattr("common.assembly.study_runner.start_engine", None)
+    server.asked = []
+    server.reply = lambda asked: verdict(asked, False) if server.asked[1:] else completion("zzz")
+    run_here(tmp_path, *command, "task.judge.retries=0")
+    right = sum(line["correct"] for line in read_jsonl(tmp_path / "measures.jsonl"))
+    measures = read_summary(tmp_path)["measures"]
+    assert len(server.asked) == right - 1 and measures["necessity"]["questions"]
+    assert measures["soundness"]["value"] == pytest.approx(1 / (right - 1))
+    tally = measures["soundness"]["tallies"]["unreadable_verdicts"]
+    assert (tally["count"], tally["of"]) == (1, right)
 
 
 WATCHING = """
