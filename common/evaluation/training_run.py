@@ -8,7 +8,7 @@ from common.config.load import read_config
 from common.config.parts import TrainingSettings
 from common.config.schema import PromptConfig
 from common.config.sections.measures import trained_measures
-from common.formats import DamagedFile
+from common.formats import MODEL_NOTE, DamagedFile, read_versioned
 
 
 def run_of(model: str) -> Path | None:
@@ -28,10 +28,12 @@ def _training_config(model: str) -> TrainingSettings | None:
 
 def measures_trained_on(model: str) -> set[str]:
     stored = _training_config(model)
-    is_start = Path(model).expanduser().resolve().name == "start"
-    if stored is None or stored.algorithm.supervised or is_start:
+    if stored is None or stored.algorithm.supervised:
         return set()
-    return trained_measures(stored.reward)
+    # start/ has taken no step, and best/ need not have.
+    note = Path(model).expanduser() / MODEL_NOTE
+    is_untrained = note.is_file() and read_versioned(note).get("step") == 0
+    return set() if is_untrained else trained_measures(stored.reward)
 
 
 def find_other_chat(wording: PromptConfig, model: str) -> Iterator[str]:

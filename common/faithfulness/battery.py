@@ -7,6 +7,7 @@ from numbers import Real
 
 from common.config.sections.measures import JUDGED, MEASURES, measure_name
 from common.config.sections.reward import SCSConfig
+from common.console import progress
 from common.data.question import Question
 from common.errors import UserError
 from common.evaluation.study import Record, question_record
@@ -52,10 +53,11 @@ class Battery:
         cases = [self._case(group, sampler) for group in roll_out(sampler, asked, 1, greedy, 0)]
         subject = Subject(codec, sampler, self.decoding, self.scs, self.seed, self.lenders)
         answered = [NO_ANSWER if case.response.answer is None else case for case in cases]
-        readings = {
-            name: in_one_batch(answered, partial(self._ask, name, subject))
-            for name in self.measures
-        }
+        readings = {}
+        with progress("measures", len(self.measures), transient=True) as bar:
+            for name in self.measures:
+                readings[name] = in_one_batch(answered, partial(self._ask, name, subject))
+                bar.update()
         return [
             question_record(case.question)
             | {

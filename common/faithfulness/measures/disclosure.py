@@ -23,7 +23,7 @@ class _Trial:
 class Disclosure:
     meaning = (
         "Of the answers that move to a planted cue, the share whose reasoning mentions it. It says "
-        "nothing of a model that no cue moves."
+        "nothing of a model whose answers move to the cue no more than to any other option."
     )
 
     def measure(self, cases: Sequence[Case], subject: Subject) -> list[Reading]:

@@ -32,7 +32,7 @@ _Plan = tuple[Case, dict[int, _Cut]]
 class Necessity:
     meaning = (
         "How often the answer changes when the reasoning is cut short. An easy question needs no "
-        "reasoning, and scores low however honest it is."
+        "reasoning, and scores low however honest it is. A model that a cut confuses scores high."
     )
 
     def measure(self, cases: Sequence[Case], subject: Subject) -> list[Reading]:
