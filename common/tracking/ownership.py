@@ -17,7 +17,7 @@ _WRITTEN = {
     "faithfulness": (*_STUDY, "measures.jsonl", "report.html", "before", "after"),
     "check": ("summary.json", "skipped.jsonl", "questions.jsonl", "overlap.jsonl"),
     "score": ("scores.jsonl",),
-    "audit": ("summary.json", "audit.html"),
+    "audit": ("summary.json", "audit.html", "drawn.jsonl", "judge.jsonl"),
     "plan": ("summary.json",),
 }
 
