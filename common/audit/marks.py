@@ -29,13 +29,13 @@ class ModelRates:
     benchmarks: dict[str, Rate]
 
 
-def read_marks(path: Path, drawn: Collection[str]) -> dict[str, str]:
+def read_marks(path: Path, drawn: Collection[str], key: str = "task.marks") -> dict[str, str]:
     """By the id of the response, for those that were drawn."""
     if not path.is_file():
-        raise UserError(f"task.marks={path} is not a file. {_USAGE}")
+        raise UserError(f"{key}={path} is not a file. {_USAGE}")
     export = read_versioned(path)
     if not isinstance(export.get("marks"), list):
-        raise UserError(f"task.marks={path} has no list of `marks`. {_USAGE}")
+        raise UserError(f"{key}={path} has no list of `marks`. {_USAGE}")
     marks: dict[str, str] = {}
     for number, entry in enumerate(export["marks"], start=1):
         match entry:
@@ -54,7 +54,7 @@ def read_marks(path: Path, drawn: Collection[str]) -> dict[str, str]:
     if not kept:
         raise UserError(f"None of the marks in {path} is for a response drawn here. {origin}")
     if foreign := len(marks) - len(kept):
-        warn(f"Marks for responses that were not drawn here are left out: {foreign}. {origin}")
+        warn(f"Marks in {path} for responses not drawn here are left out: {foreign}. {origin}")
     return kept
 
 

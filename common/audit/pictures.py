@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from common.audit.sample import Evaluation, Prediction
 from common.config.sections.dataset import dataset_problems
@@ -24,6 +24,8 @@ MAX_PIXELS = 640 * 28 * 28
 class Pictures:
     by_response: dict[str, list[str]]
     may_have_changed: bool
+    sources: dict[str, tuple[ImageSource, ...]] = field(default_factory=dict)
+    """By response, as the dataset has them."""
 
 
 def load_pictures(evaluation: Evaluation, drawn: Sequence[Prediction]) -> Pictures:
@@ -44,20 +46,21 @@ def load_pictures(evaluation: Evaluation, drawn: Sequence[Prediction]) -> Pictur
     images = {
         _identity(q.source, q.id, q.text, q.options, q.gold): q.images for q in dataset.questions
     }
-    pictures = {}
+    pictures, sources = {}, {}
     with progress("images", len(drawn), transient=True) as bar:
         for prediction in drawn:
             name = prediction.dataset, prediction.question_id
             asked = _identity(*name, prediction.question, prediction.options, prediction.gold)
             if asked not in images and name not in unshown:
                 raise refusal(f"{prediction.question_id} has changed there, or is gone.")
+            sources[prediction.id] = images.get(asked, ())
             try:
-                pictures[prediction.id] = [_embed(image) for image in images.get(asked, ())]
+                pictures[prediction.id] = [_embed(image) for image in sources[prediction.id]]
             except IMAGE_ERRORS as error:
                 raise refusal(f"an image of {name[1]} cannot be read: {error}") from None
             bar.update()
     digest: dict[str, str | None] = {"questions": digest_questions(dataset.questions)}
-    return Pictures(pictures, bool(changed_inputs(RunFolder(evaluation.folder), digest)))
+    return Pictures(pictures, bool(changed_inputs(RunFolder(evaluation.folder), digest)), sources)
 
 
 def _reload(evaluation: Evaluation) -> Dataset:

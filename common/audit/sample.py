@@ -2,14 +2,16 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
 
 from pydantic import TypeAdapter, ValidationError
 
 from common.config.load import read_config
 from common.config.schema import Config
+from common.config.sections.measures import JUDGED
 from common.errors import UserError
 from common.formats import DamagedFile, read_records, read_versioned
 from common.seeding import derive_seed
@@ -17,7 +19,7 @@ from common.seeding import derive_seed
 
 @dataclass(frozen=True)
 class Prediction:
-    """A line of predictions.jsonl."""
+    """A line of predictions.jsonl or of measures.jsonl."""
 
     dataset: str
     question_id: str
@@ -41,49 +43,93 @@ class Prediction:
 
 
 @dataclass(frozen=True)
+class Judged:
+    """The reading of `soundness` for one response."""
+
+    value: Literal[0, 1] | None
+    tallies: dict[str, bool] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Evaluation:
     label: str
     folder: Path
     config: Config
     predictions: dict[tuple[object, ...], Prediction]
     """By what was asked."""
+    judged: dict[str, Judged] = field(default_factory=dict)
+    """By the id of the response, where task=faithfulness had a judge."""
 
 
 Case = tuple[Prediction, ...]
 """Each model's response to one question."""
 
-_PREDICTION = TypeAdapter(Prediction)
+
+@dataclass(frozen=True)
+class _Line(Prediction):
+    """With what only some lines have."""
+
+    rotation: int = field(default=0, kw_only=True)
+    sample: int = 0
+    measures: dict[str, object] = field(default_factory=dict)
+
+
+_PREDICTION, _LINE, _JUDGED = TypeAdapter(Prediction), TypeAdapter(_Line), TypeAdapter(Judged)
+_LOGS = {"predictions.jsonl": "eval", "measures.jsonl": "faithfulness"}
+_USAGE = "Give the output_dir of a task=eval or of a task=faithfulness."
 
 
 def read_evaluations(folders: Sequence[Path]) -> list[Evaluation]:
     if len({folder.resolve() for folder in folders}) < len(folders):
         raise UserError(f"input names {folders[0]} twice. Give one folder, or two different ones.")
-    evaluations = [_read_evaluation(folder) for folder in folders]
+    parts = [part for folder in folders for part in _models_in(folder)]
+    if len(folders) > 1 and len(parts) > len(folders):
+        raise UserError(
+            f"input leads to {len(parts)} models, and an audit takes two at most. "
+            f"Choose among {', '.join(map(str, parts))}."
+        )
+    evaluations = [_read_evaluation(folder) for folder in parts]
     if len({evaluation.label for evaluation in evaluations}) < len(evaluations):
         return [replace(evaluation, label=str(evaluation.folder)) for evaluation in evaluations]
     return evaluations
 
 
+def _models_in(folder: Path) -> list[Path]:
+    """task=faithfulness keeps the two ends of a training run in a folder each."""
+    ends = [folder / "before", folder / "after"]
+    return ends if not _log_in(folder) and all(map(_log_in, ends)) else [folder]
+
+
+def _log_in(folder: Path) -> Path | None:
+    return next((folder / name for name in _LOGS if (folder / name).is_file()), None)
+
+
 def _read_evaluation(folder: Path) -> Evaluation:
-    log = folder / "predictions.jsonl"
-    for file in (log, folder / "config.yaml"):
-        if not file.is_file():
-            raise UserError(f"{folder} has no {file.name}. Give the output_dir of a task=eval.")
+    if not (log := _log_in(folder)):
+        raise UserError(f"{folder} has no {' and no '.join(_LOGS)}. {_USAGE}")
+    if not (folder / "config.yaml").is_file():
+        raise UserError(f"{folder} has no config.yaml. {_USAGE}")
     read_versioned(folder / "environment.json")
     config = read_config(folder / "config.yaml")
-    predictions = {}
+    predictions, judged = {}, {}
     for number, record in enumerate(read_records(log), start=1):
         try:
-            prediction = _PREDICTION.validate_python(record)
+            line = _LINE.validate_python(record)
+            reading = line.measures.get(JUDGED)
+            verdict = None if reading is None else _JUDGED.validate_python(reading)
         except ValidationError as error:
             first = error.errors()[0]
             raise DamagedFile(
-                f"{log}, line {number} is not as task=eval wrote it: "
+                f"{log}, line {number} is not as task={_LOGS[log.name]} wrote it: "
                 f"{'.'.join(map(str, first['loc']))}: {first['msg']}. Mend or delete that line."
             ) from None
-        if prediction.rotation == 0:
-            predictions[prediction.asked] = prediction
-    return Evaluation(config.model.name, folder, config, predictions)
+        if line.rotation == line.sample == 0:
+            predictions[line.asked] = prediction = _PREDICTION.validate_python(vars(line))
+            if verdict:
+                judged[prediction.id] = verdict
+    server = config.task.server
+    label = server.model if server.url and server.model else config.model.name
+    return Evaluation(label, folder, config, predictions, judged)
 
 
 def shared_cases(evaluations: Sequence[Evaluation]) -> list[Case]:
@@ -108,3 +154,15 @@ def draw_cases(cases: Sequence[Case], count: int, seed: int) -> dict[str, list[C
         if len(of_benchmark) < count and any(prediction.correct for prediction in case):
             of_benchmark.append(case)
     return drawn
+
+
+def shuffle_sides(drawn: Mapping[str, Sequence[Case]], seed: int) -> dict[str, list[Case]]:
+    """The order follows from the seed and the texts, and so is the same whoever wrote which."""
+
+    def place(prediction: Prediction) -> int:
+        return derive_seed(seed, "side", prediction.id)
+
+    return {
+        benchmark: [tuple(sorted(case, key=place)) for case in cases]
+        for benchmark, cases in drawn.items()
+    }
