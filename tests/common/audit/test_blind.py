@@ -13,6 +13,7 @@ def audit(folder, pair, *overrides):
     return run_here(folder, "task=audit", "input=[{},{}]".format(*pair), *overrides)
 
 
+@pytest.mark.slow
 def test_the_page_and_the_console_are_the_same_whoever_wrote_which_response(tmp_path, capsys):
     pair = [
         measured(
@@ -42,6 +43,7 @@ def test_the_page_and_the_console_are_the_same_whoever_wrote_which_response(tmp_
     assert seen("task.blind=true") == blind
 
 
+@pytest.mark.slow
 def test_the_sides_are_shuffled_for_each_question_by_the_seed_and_only_if_blind(tmp_path):
     pair = [evaluated(tmp_path / name, "dataset.limit=16", words=name) for name in NAMES]
 

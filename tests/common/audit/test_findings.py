@@ -57,6 +57,7 @@ def test_benchmarks_are_one_family_and_only_questions_that_both_got_right_are_pa
     ]
 
 
+@pytest.mark.slow
 def test_a_faithfulness_folder_gives_both_models_and_their_stored_verdicts(
     tmp_path, capsys, unused_server
 ):
@@ -93,6 +94,7 @@ def test_of_several_samples_the_first_is_read_and_a_served_model_has_its_name(
     assert found.label == "far"
 
 
+@pytest.mark.slow
 def test_two_markers_are_compared_on_what_both_marked(tmp_path, evaluation, capsys):
     folder = audit(evaluation)
     first = marked(folder, tmp_path / "first.json", unsound_below(2))
@@ -114,6 +116,7 @@ def test_two_markers_are_compared_on_what_both_marked(tmp_path, evaluation, caps
             audit(evaluation, *given)
 
 
+@pytest.mark.slow
 def test_the_judge_sees_each_right_answer_once_and_is_held_against_the_marks(tmp_path, capsys):
     def reply(asked):
         number = int(asked.text.partition("shapes/test/")[2][0])
