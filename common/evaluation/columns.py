@@ -7,6 +7,7 @@ import unicodedata
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from decimal import Decimal
 
 from common.data.choices import parse_list
 from common.data.question import Question
@@ -24,6 +25,8 @@ LONGEST_LABEL = 60
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 _MIDNIGHT = re.compile(r"(\d{4}-\d\d-\d\d)[T ]00:00:00(?:\.0+)?")
 _NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
+# Programs write the exponent's sign, and a code such as 2E4 has none.
+_SCIENTIFIC = re.compile(r"-?\d(?:\.\d+)?[eE][+-]\d\d?")
 
 
 def column_values(question: Question, names: Sequence[str]) -> dict[str, str]:
@@ -103,6 +106,10 @@ def _text(cell: object) -> str:
     if isinstance(cell, list | tuple):
         return ", ".join(sorted(filter(None, map(_text, cell)), key=_reading_order))
     text = " ".join(unicodedata.normalize("NFC", str(cell)).split())
+    if text in ("nan", "NaN"):
+        return ""
+    if _SCIENTIFIC.fullmatch(text):
+        return f"{Decimal(text).normalize():f}"
     if text.lower() in ("true", "false"):
         return text.lower()
     # pandas turns whole numbers into floats where a cell is empty, and dates into times.

@@ -61,9 +61,16 @@ def test_a_nested_column_is_found_however_it_was_saved(columns):
     assert column_values(having(**columns), ["extra_info.level"]) == {"extra_info.level": "2"}
 
 
-@pytest.mark.parametrize("text", ["007", "1.10", "None", "{x}", "{1, 2}", "[0, 1)", "Easy"])
+@pytest.mark.parametrize("text", ["007", "1.10", "2E4", "None", "{x}", "{1, 2}", "[0, 1)", "Easy"])
 def test_a_text_that_only_looks_like_something_else_stays(text):
     assert column_values(having(kind=text), ["kind"]) == {"kind": text}
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"), [(1e-5, "0.00001"), ("2.50E+01", "25"), ("1E+02", "100"), ("NaN", BLANK)]
+)
+def test_a_number_is_read_as_programs_write_it(cell, value):
+    assert column_values(having(size=cell), ["size"]) == {"size": value}
 
 
 def test_an_unknown_column_is_refused_with_those_that_exist():
