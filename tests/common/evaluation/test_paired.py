@@ -25,6 +25,12 @@ def changed(gained, lost, same):
     )
 
 
+def coverage(spans, truth):
+    share = np.mean([low <= truth <= high for low, high in spans])
+    print(f"covered: {share:.1%}")
+    return share
+
+
 def test_a_gain_is_positive_and_has_mcnemars_p():
     before, after = changed(12, 2, 26)
     (found,) = compare({"accuracy": before}, {"accuracy": after})
@@ -99,7 +105,7 @@ def test_the_exact_interval_covers_the_truth(pairs, gain, loss):
     draws = np.random.default_rng(0).multinomial(pairs, [gain, loss, 1 - gain - loss], 400)
     interval = cache(lambda gained, lost: exact_mcnemar(gained, lost, pairs)[0])
     spans = [interval(gained, lost) for gained, lost, _ in draws]
-    assert np.mean([low <= gain - loss <= high for low, high in spans]) >= 0.95
+    assert coverage(spans, gain - loss) >= 0.95
 
 
 CHANGES = {
@@ -116,4 +122,18 @@ def test_the_padded_interval_covers_the_truth(kind, sizes):
     (truth, draw), rng = CHANGES[kind], np.random.default_rng(0)
     spans = [padded_t([draw(rng, size) for size in sizes])[0] for _ in range(300)]
     # 0.92 is 0.95 less 2.4 standard errors of this simulation.
-    assert np.mean([low <= truth <= high for low, high in spans]) >= 0.92
+    assert coverage(spans, truth) >= 0.92
+
+
+def test_equal_models_are_seldom_told_apart_by_any_of_six_figures():
+    rng, trials = np.random.default_rng(0), 200
+
+    def model():
+        draws = (rng.binomial(steps, 0.6, 60) / steps for steps in (1, 1, 2, 3, 5, 100))
+        return {str(n): by_question(values) for n, values in enumerate(draws)}
+
+    families = [compare(model(), model()) for _ in range(trials)]
+    alone = np.mean([[one.p < 0.05 for one in family] for family in families])
+    together = np.mean([any(one.p_holm < 0.05 for one in family) for family in families])
+    print(f"p below 0.05: {alone:.1%}. Comparisons with any verdict: {together:.1%}.")
+    assert 0 < alone <= 0.06 and together <= 0.08
