@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from common.errors import UserError
+from common.evaluation.columns import most_asked
 from common.evaluation.study import Record
 from common.faithfulness.figures import remarks_on, worst_cases
 from common.reporting.answered import read_answered
@@ -20,13 +21,15 @@ def write_faithfulness_page(
     output_dir: Path | None = None,
 ) -> Path:
     """A record's `images`, if it has any, are thumbnails in `folder`."""
-    benchmarks = summary.get("benchmarks", {})
-    by_benchmark = [("benchmark", benchmarks)] if len(benchmarks) > 1 else []
+    benchmarks, columns = summary.get("benchmarks", {}), summary.get("by", {})
     html = render_page(
         "faithfulness.html.jinja",
         model=summary.get("model", folder.resolve().name),
         summary=summary,
-        breakdowns=[*by_benchmark, *summary.get("by", {}).items()],
+        breakdowns=[
+            *[("benchmark", benchmarks.items(), "")] * (len(benchmarks) > 1),
+            *((column, *most_asked(column, groups)) for column, groups in columns.items()),
+        ],
         worst={
             name: [(line, embed_images(folder, line)) for line in worst_cases(records, name)]
             for name in summary["measures"]
