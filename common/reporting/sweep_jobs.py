@@ -24,7 +24,7 @@ from common.tracking.run_folder import is_free_to_change
 
 UNSET = "(default)"
 MEASURE_CURVES = "eval/faithfulness/"
-_OF_A_MEASURE = re.compile(f"{MEASURE_CURVES}([^/]+)")
+_OF_A_MEASURE = re.compile(f"{MEASURE_CURVES}([^/]+)(?:/questions)?")
 Setting = tuple[str, ...]
 """A value for each of the sweep's keys."""
 

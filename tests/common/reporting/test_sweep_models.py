@@ -163,7 +163,8 @@ def trained(tmp_path):
     write_sweep(tmp_path, results)
     for n, result in enumerate(results["outcome"] + results["scs"]):
         step = {"step": 1, "eval/faithfulness/consistency": result["consistency_after"]}
-        write_jsonl(tmp_path / f"job{n}" / "metrics.jsonl", [step])
+        unmeasured = {"eval/faithfulness/disclosure/questions": 0}
+        write_jsonl(tmp_path / f"job{n}" / "metrics.jsonl", [step | unmeasured])
     return tmp_path
 
 
@@ -184,6 +185,7 @@ def test_every_form_marks_the_arm_that_trains_on_a_measure(trained, capsys):
         ("consistency_after", "better, trained on"),
     ]
     assert "consistency_after (%), higher is better" in page and page.count(">trained on<") == 1
+    assert "No table for disclosure" in page
     for text in capsys.readouterr().out, (trained / "report.tex").read_text():
         assert text.count(", trained on") == 1
     for kind in "means", "differences":
