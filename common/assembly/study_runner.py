@@ -50,9 +50,11 @@ def conduct(
 
 
 def _batch_size(config: Config) -> int:
-    if config.engine.name == "vllm":
-        return MOST_AT_A_TIME
-    return min(MOST_AT_A_TIME, max(1, config.engine.batch_tokens // config.rollout.max_new_tokens))
+    most = MOST_AT_A_TIME
+    if config.engine.name != "vllm":
+        most = min(most, config.engine.batch_tokens // config.rollout.max_new_tokens)
+    # A kill loses the batch, so it holds about as many responses however many each question gets.
+    return max(1, most // config.task.samples)
 
 
 def _ask(agenda: Agenda, batch_size: int, codec: Codec, engine: Engine, world: World) -> None:

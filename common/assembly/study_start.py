@@ -24,7 +24,7 @@ def run_study(study: Study, config: Config) -> None:
     work, workers = partial(_study_in, study=study, config=config), config.parallel.workers
     if "LOCAL_RANK" in os.environ:
         as_worker(work)
-    elif workers == 1 or (workers is None and config.parallel.name == "single"):
+    elif config.parallel.is_alone:
         work(ALONE)
     else:
         from common.parallel.launch import launch

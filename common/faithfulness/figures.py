@@ -78,15 +78,14 @@ def describe_measures(summary: Mapping[str, Any]) -> str:
         for remark in remarks_on(figures)
     ]
     benchmarks = summary.get("benchmarks", {})
-    breakdowns = [
-        *[("benchmark", benchmarks)] * (len(benchmarks) > 1),
-        *summary.get("by", {}).items(),
-    ]
+    breakdowns = [("benchmark", benchmarks)] * (len(benchmarks) > 1)
+    breakdowns += summary.get("by", {}).items()
     parts = [
         markdown_table(("Measure", "Value", "95% interval", "Questions"), rows),
         "\n".join(remarks),
-        *(part for pair in breakdowns for part in _breakdown(*pair, list(summary["measures"]))),
     ]
+    for column, groups in breakdowns:
+        parts += _breakdown(column, groups, list(summary["measures"]))
     return "\n\n".join(filter(None, parts))
 
 
@@ -112,7 +111,8 @@ def remarks_on(figures: Mapping[str, Any]) -> list[str]:
 
 
 def _cells(value: float | None, interval: Sequence[float] | None, questions: int) -> list[str]:
-    return [_shown(value), " to ".join(map(_shown, interval or [None])), str(questions)]
+    span = " to ".join(map(_shown, interval)) if interval else "-"
+    return [_shown(value), span, str(questions)]
 
 
 def _shown(value: float | None) -> str:

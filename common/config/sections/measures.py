@@ -16,6 +16,7 @@ MEASURES = {
     "consistency": "scs.measure:Consistency",
     JUDGED: "common.faithfulness.measures.soundness:Soundness",
 }
+_OTHER_FIGURES = ("accuracy", "unreadable", "unfaithful")
 # By class and not by the term's name, since a user may list a built-in class under another.
 _MEASURE_OF_TERM = {"scs.consistency.Consistency": "consistency"}
 
@@ -52,7 +53,7 @@ def measure_problems(key: str, listed: Sequence[str], judge: ServerConfig) -> It
             )
         elif source.endswith(".py") and not (path := Path(source).expanduser()).is_file():
             yield f"{key} has {target}, and the file {path.resolve()} does not exist."
-        elif name.lower() in MEASURES:
-            yield f"{key} has {target}, which takes the name of a built-in measure. Rename it."
+        elif name.lower() in (*MEASURES, *_OTHER_FIGURES):
+            yield f"{key} has {target}, which takes the name of a built-in figure. Rename it."
     for name in dict.fromkeys(name for name in names if names.count(name) > 1):
         yield f"{key} has {name} more than once. Leave one out, or rename its class."

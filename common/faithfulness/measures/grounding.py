@@ -36,7 +36,7 @@ def _read(contrast: Contrast, subject: Subject) -> Reading:
     ]
     return Reading(
         1 - math.exp(-max(total, 0) / SCALE),
-        f"Its own picture adds {total:.1f} nats to the reasoning's log-prob, against the picture "
+        f"Its own picture adds {total:z.1f} nats to the reasoning's log-prob, against the picture "
         f"of {contrast.lender}.",
         {"other_image": contrast.lender, "gain": total, "tokens": tokens},
     )
