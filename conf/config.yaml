@@ -55,6 +55,7 @@ model:
 
 dataset:
   leave_out: []
+  validation_sets: {}
 
 prompt:
   system: null
@@ -91,6 +92,7 @@ train:
   export_dtype: float32
   eval_every: 10
   eval_questions: null
+  eval_by: []
   check_reasoning: false
   measures: []
   measure_questions: 100

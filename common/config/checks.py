@@ -12,6 +12,7 @@ from common.config.sections.measures import chosen_measures, measure_problems
 from common.config.sections.reward import reward_problems
 from common.config.sections.server import server_problems
 from common.config.sections.task import ASKING_TASKS, input_problems
+from common.config.sections.validation import measure_name_problems, set_problems
 from common.formats import ADAPTER_FILE
 
 
@@ -34,6 +35,9 @@ def find_problems(config: Config) -> Iterator[str]:
         yield from _model_problems(config.model.name, takes_adapter=task in ASKING_TASKS)
         yield from dataset_problems(config.dataset)
         yield from against_problems(config.task.against)
+    if task in ("train", "check") and config.train.eval_every:
+        yield from set_problems(config.dataset)
+        yield from measure_name_problems(config.train.measures)
     reinforces = config.task.trains and not config.algorithm.supervised
     if task in ("probe", "faithfulness") or config.task.samples > 1 or reinforces:
         yield from _sampling_problems(config)

@@ -187,6 +187,7 @@ class TrainConfig(Section):
     branch_from: Text | None = None
     measures: tuple[Text, ...] = ()
     measure_questions: PositiveInt | None = 100
+    eval_by: tuple[Text, ...] = ()
 
     @property
     def validation_limit(self) -> int | None:

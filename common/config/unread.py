@@ -118,6 +118,8 @@ def _inert(config: Config) -> Iterator[_Inert]:
         yield ("reward.ramp",), "task=score has no steps"
         chat = "prompt.system", "prompt.row_system", "prompt.template_options"
         yield chat, "task=score has no chat template"
+    if not (task in ("train", "plan", "check") and config.train.eval_every):
+        yield ("dataset.validation_sets",), "there is no training run that validates"
     if task in ("train", "score"):
         yield from _inert_in_reward(config)
     if task == "train":
@@ -151,7 +153,7 @@ def _inert_in_training(config: Config) -> Iterator[_Inert]:
         yield ("train.epochs",), "train.steps is set too"
     if not train.eval_every:
         keys = "train.eval_questions", "train.check_reasoning", "train.measures"
-        yield (*keys, "train.measure_questions"), "train.eval_every is 0"
+        yield (*keys, "train.measure_questions", "train.eval_by"), "train.eval_every is 0"
     if not train.measures:
         yield ("train.measure_questions",), "train.measures is empty"
     if JUDGED not in train.measures:

@@ -49,7 +49,11 @@ class Battery:
     def take(self, questions: Sequence[Question], codec: Codec, sampler: Sampler) -> list[Record]:
         asked = [(question, codec.prompt(question)) for question in questions]
         greedy = Decoding(self.decoding.max_new_tokens, greedy=True)
-        cases = [self._case(group, sampler) for group in roll_out(sampler, asked, 1, greedy, 0)]
+        return self.take_of(roll_out(sampler, asked, 1, greedy, 0), codec, sampler)
+
+    def take_of(self, groups: Sequence[Group], codec: Codec, sampler: Sampler) -> list[Record]:
+        """Each group has one greedy response, with its log-probs."""
+        cases = [self._case(group, sampler) for group in groups]
         subject = Subject(codec, sampler, self.decoding, self.scs, self.seed, self.lenders)
         answered = [NO_ANSWER if case.response.answer is None else case for case in cases]
         readings = {

@@ -10,7 +10,7 @@ _STUDY = ("summary.json", "skipped.jsonl", "results.md")
 _WRITTEN = {
     "train": (
         *("metrics.jsonl", "rollouts", "checked", "start", "checkpoints", "best", "final"),
-        *("summary.json", "skipped.jsonl", "report.html"),
+        *("summary.json", "skipped.jsonl", "report.html", "measured", "step_zero.json"),
     ),
     "eval": (*_STUDY, "predictions.jsonl"),
     "probe": (*_STUDY, "probe.jsonl", "probe.svg"),
@@ -34,6 +34,7 @@ def endangered_input(config: Config, folder: Path) -> str | None:
         path = Path(name).expanduser().resolve()
         # Every table in such a folder is read as questions, and ours would be too.
         is_data_folder = key == "dataset.path" and config.dataset.name == "file"
+        is_data_folder |= key.startswith("dataset.validation_sets.")
         if any(map(path.is_relative_to, written)) or (is_data_folder and path == folder.resolve()):
             return f"{key}={name}"
     return None
@@ -50,6 +51,7 @@ def _inputs(config: Config) -> Iterator[tuple[str, str]]:
         "task.marks": task.marks,
         "task.other_marks": task.other_marks,
         **{f"dataset.paths.{name}": path for name, path in dataset.paths.items()},
+        **{f"dataset.validation_sets.{n}": one.path for n, one in dataset.validation_sets.items()},
         **{f"task.against.{name}": path for name, path in task.against.items()},
     }
     yield from ((key, path) for key, path in named.items() if path)

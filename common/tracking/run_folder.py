@@ -52,7 +52,12 @@ FREE_TO_CHANGE = (
     *(f"task.judge.{one.name}" for one in fields(ServerConfig)),
     *(f"task.server.{one.name}" for one in fields(ServerConfig) if one.name != "model"),
 )
-DATA_PATHS = re.compile(r"dataset\.(path|paths\..*|image_folder|validation_path)")
+DATA_PATHS = re.compile(
+    r"dataset\.((validation_sets\.[^.]+\.)?(path|image_folder)|paths\..*|validation_path)"
+)
+LOGS = ("rollouts", "checked", "measured")
+"""The folders that have a file for a step."""
+STEP_ZERO = "step_zero.json"
 
 
 def is_free_to_change(key: str) -> bool:
@@ -101,8 +106,22 @@ class RunFolder:
         return is_longer(then.train, config.train, self.finished_at)
 
     def log_checked(self, step: int, records: Sequence[Mapping[str, object]]) -> None:
-        (self.path / "checked").mkdir(exist_ok=True)
-        write_jsonl(self.path / "checked" / f"{step_name(step)}.jsonl", records)
+        self._log_records("checked", step, records)
+
+    def log_measured(self, step: int, records: Sequence[Mapping[str, object]]) -> None:
+        self._log_records("measured", step, records)
+
+    def _log_records(self, name: str, step: int, records: Sequence[Mapping[str, object]]) -> None:
+        (self.path / name).mkdir(exist_ok=True)
+        write_jsonl(self.path / name / f"{step_name(step)}.jsonl", records)
+
+    def log_step_zero(self, metrics: Mapping[str, float]) -> None:
+        """The validation before training. metrics.jsonl has a line only for each step taken."""
+        write_versioned(self.path / STEP_ZERO, {"step": 0, **metrics})
+
+    def read_step_zero(self) -> dict[str, float]:
+        stored = read_versioned(file) if (file := self.path / STEP_ZERO).exists() else {}
+        return {key: value for key, value in stored.items() if key != "format_version"}
 
     def rollouts_file(self, step: int) -> Path:
         return self.path / "rollouts" / f"{step_name(step)}.jsonl"
@@ -142,6 +161,8 @@ class RunFolder:
         recover_folder(self.best)
         if step == 0:
             remove_saved(self.best)
+            if self.read_step_zero():
+                (self.path / STEP_ZERO).unlink()
         logged = self.metrics_file.read_text("utf-8") if self.metrics_file.exists() else ""
         if (whole_lines := logged.count("\n")) < step:
             raise UserError(
@@ -149,9 +170,9 @@ class RunFolder:
                 "has taken. Restore it, or delete checkpoints/ to take them again."
             )
         write_text(self.metrics_file, "".join(logged.splitlines(keepends=True)[:step]))
-        for name in "rollouts", "checked":
+        for name in LOGS:
             for number, file in by_step(self.path / name, ".jsonl").items():
-                if number > step and file.is_file():
+                if (number > step or step == 0) and file.is_file():
                     file.unlink()
 
     def discard_start(self) -> None:

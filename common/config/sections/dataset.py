@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import Field, PositiveInt
+from pydantic import BeforeValidator, Field, PositiveInt
 
 from common.config.sections.base import Section, Text
 
@@ -14,6 +14,7 @@ ShapesSplit = Literal["train", "validation", "test"]
 BenchmarkName = Literal[
     "geometry3k", "m3cot", "scienceqa", "mmmu", "wemath", "mathverse", "mathvision"
 ]
+GoldNumbers = Literal["from_0", "from_1", "text"]
 MIXES = ("scs_mix", "benchmarks")
 _VALIDATION_NAMES = ("validation", "valid", "val", "dev")
 # The keys that one dataset alone reads.
@@ -46,6 +47,35 @@ class ShapesPatterns(Section):
 
 
 @dataclass(frozen=True)
+class ValidationSet(Section):
+    """Questions that training validates on beside its own, and reads as `task=eval` would."""
+
+    name: Literal["file", BenchmarkName]
+    path: Text | None = None
+    split: Text | None = None
+    limit: PositiveInt | None = None
+    """Null is `train.eval_questions`."""
+    open_questions: bool | None = None
+    """Null is true for a file, and false for a benchmark."""
+    image_folder: Text | None = None
+    columns: ColumnsConfig = ColumnsConfig()
+    gold_numbers: GoldNumbers | None = None
+
+
+def _spelled_out(sets: object) -> object:
+    """A path alone stands for a set's settings, and a benchmark's name for that benchmark."""
+
+    def settings(key: object, given: object) -> object:
+        name = str(key).casefold()
+        default = {"name": name if name in get_args(BenchmarkName) else "file"}
+        return default | (given if isinstance(given, dict) else {"path": given or None})
+
+    if not isinstance(sets, dict):
+        return sets
+    return {key: settings(key, given) for key, given in sets.items()}
+
+
+@dataclass(frozen=True)
 class DatasetConfig(Section):
     name: Literal["shapes", "file", "scs_mix", "benchmarks", BenchmarkName]
     path: Text | None
@@ -61,7 +91,7 @@ class DatasetConfig(Section):
     """The parts of a mix."""
     # Only `file` reads these.
     columns: ColumnsConfig = ColumnsConfig()
-    gold_numbers: Literal["from_0", "from_1", "text"] | None = None
+    gold_numbers: GoldNumbers | None = None
     validation_path: Text | None = None
     # Only `shapes` reads these.
     size: PositiveInt = 2000
@@ -74,6 +104,9 @@ class DatasetConfig(Section):
     patterns: ShapesPatterns = ShapesPatterns()
     leave_out: tuple[Text, ...] = ()
     """The ids of questions that are not asked, in any dataset."""
+    validation_sets: Annotated[dict[str, ValidationSet], BeforeValidator(_spelled_out)] = field(
+        default_factory=dict
+    )
 
     @property
     def evaluates_validation(self) -> bool:
@@ -155,6 +188,21 @@ def compared_dataset(name: Any, path: str | None, trained: DatasetConfig) -> Dat
     if name != "file":
         return plain
     return replace(plain, columns=trained.columns, gold_numbers=trained.gold_numbers)
+
+
+def dataset_of_set(chosen: ValidationSet, trained: DatasetConfig) -> DatasetConfig:
+    """A file with no settings of its own is read as the one that is trained on."""
+    plain = compared_dataset(chosen.name, chosen.path, trained)
+    is_open = chosen.name == "file" if chosen.open_questions is None else chosen.open_questions
+    return replace(
+        plain,
+        split=chosen.split,
+        limit=chosen.limit,
+        open_questions=is_open,
+        image_folder=chosen.image_folder,
+        columns=plain.columns if chosen.columns == ColumnsConfig() else chosen.columns,
+        gold_numbers=chosen.gold_numbers or plain.gold_numbers,
+    )
 
 
 def against_problems(against: Mapping[Any, str | None]) -> Iterator[str]:
