@@ -64,6 +64,8 @@ def _announce(config: Config, dataset: Dataset, codec: Codec, world: World) -> N
         f"{workers}: {len(dataset.train)} questions of {config.dataset.name}, "
         f"and {len(dataset.validation)} for validation."
     )
+    if sets := [f"{name} ({len(questions)})" for name, questions in dataset.sets.items()]:
+        say(f"Further validation sets, which have no say in best/: {', '.join(sets)}.")
     if gpus > 1 and world.size == 1:
         warn(
             f"This run uses one of {gpus} GPUs. To use all: parallel=zero3 parallel.workers={gpus}"

@@ -12,6 +12,7 @@ from common.config.schema import Config
 from common.console import say, warn
 from common.data.datasets import Dataset
 from common.data.question import Question, Skipped
+from common.data.validation_sets import source_of_set
 from common.errors import UserError
 from common.evaluation.training_run import find_other_chat
 from common.files import write_jsonl
@@ -123,6 +124,9 @@ def find_objections(dataset: Dataset, max_skipped: float) -> Iterator[str]:
         held = f" {len(dataset.validation)} are for validation; train.eval_every=0 holds none out."
         yield f"No question is left.{held * bool(dataset.validation)}{_examples(dataset.skipped)}"
         return
+    for name in (name for name, questions in dataset.sets.items() if not questions):
+        own = [row for row in dataset.skipped if row.source == source_of_set(name)]
+        yield f"No question of dataset.validation_sets.{name} is left.{_examples(own)}"
     usable = Counter(question.source for question in dataset.questions)
     for source in dict.fromkeys(row.source for row in dataset.skipped):
         bad = [row for row in dataset.skipped if row.source == source and row.is_bad]

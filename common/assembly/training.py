@@ -10,6 +10,12 @@ from torch import Tensor
 from common.assembly.engines import build_engine
 from common.assembly.memory_advice import needing_memory
 from common.assembly.preparation import prepare
+from common.assembly.validation import (
+    build_validator,
+    check_validation,
+    measures_paid_for,
+    warn_of_overlap,
+)
 from common.config.schema import AlgorithmConfig, Config
 from common.console import say
 from common.data.datasets import Dataset
@@ -37,7 +43,6 @@ from common.training.objective import Objective
 from common.training.reinforce import Reinforcer
 from common.training.schedule import Schedule, steps_per_epoch
 from common.training.steps import RLStep, Step, SupervisedStep
-from common.training.validation import Validator
 from common.training.zero import ZeroBackend, load_for_zero2, load_sharded, load_sharded_reference
 
 
@@ -46,13 +51,16 @@ def train(
 ) -> dict[str, object]:
     started = time.monotonic()
     world.together(lambda: _check_functions(config.algorithm))
+    world.together(partial(check_validation, config, dataset))
     quieten_libraries()
     keep, uses_lora = config.train.keep_checkpoints, config.model.lora.rank > 0
     checkpoints = Checkpoints(folder.checkpoints, keep, world, adapter_only=uses_lora)
     checkpoint = checkpoints.newest_whole()
     dataset, codec, start = prepare(config, dataset, folder, world, reward)
     world.on_main(partial(record_algorithm_files, folder.path, config.algorithm, bool(checkpoint)))
-    config = fit_to_gpu(config, start, dataset.train + dataset.validation, world, codec.path)
+    if not checkpoint:
+        world.on_main(partial(warn_of_overlap, dataset))
+    config = fit_to_gpu(config, start, dataset.questions, world, codec.path)
     with needing_memory(config, codec.path):
         progress = Progress(digest_ids(dataset.questions))
         if checkpoint and checkpoint.progress.questions != progress.questions:
@@ -68,31 +76,24 @@ def train(
             say(f"Resuming from {checkpoint.folder}.")
             checkpoints.restore_optimizer(backend, checkpoint)
         progress = checkpoint.progress if checkpoint else progress
-        engine = build_engine(config, backend.policy, dataset.train + dataset.validation)
-        left_out = set(config.dataset.leave_out)
+        engine = build_engine(config, backend.policy, dataset.questions)
         dynamic = config.algorithm.dynamic_sampling
-        return Loop(
+        summary = Loop(
             config=config.train,
             questions=dataset.train,
             schedule=schedule,
             take_step=_build_step(config, backend, engine, reward, start, world, schedule.steps),
-            validator=Validator(
-                [asked for asked in dataset.validation if asked.id not in left_out],
-                codec,
-                engine,
-                config.rollout.max_new_tokens,
-                world,
-                config.train.check_reasoning,
-            ),
+            validator=build_validator(config, dataset, codec, engine, world, folder.path),
             backend=backend,
             world=world,
             folder=folder,
             checkpoints=checkpoints,
             progress=progress,
             started=started - progress.seconds,
-            left_out=left_out,
+            left_out=set(config.dataset.leave_out),
             max_rounds=dynamic.max_rounds if dynamic.term else 1,
         ).run()
+    return summary | {"trained_measures": measures_paid_for(config)}
 
 
 def _check_functions(algorithm: AlgorithmConfig) -> None:

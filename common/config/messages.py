@@ -16,12 +16,14 @@ from pydantic import ValidationError
 
 from common.config.keys import schema_keys
 from common.config.sections.base import describe_fault
+from common.config.sections.dataset import ValidationSet
 from common.config.sections.reward import METHOD_TERMS
 from common.config.unread import TASK_KEYS
 from common.errors import Stopped, UserError
 from common.files import needing_room
 
 WANTS_TRACEBACK = os.environ.get("HYDRA_FULL_ERROR") == "1"
+_KEYS_OF_A_SET = tuple(schema_keys(ValidationSet))
 
 
 @contextmanager
@@ -109,6 +111,10 @@ def _unknown_key(key: str) -> str:
             f"{key} weights no built-in term. These are {', '.join(METHOD_TERMS)}; "
             f"for a term of your own, write +{key}=WEIGHT."
         )
+    if key.startswith("dataset.validation_sets."):
+        if key.count(".") > 2 and key.split(".", 3)[3] not in _KEYS_OF_A_SET:
+            return f"{key} is not a setting. A set has {', '.join(_KEYS_OF_A_SET)}."
+        return f"{key} adds to the validation sets, so it needs a plus: +{key}=VALUE."
     if key == "prompt.template_options" or key.startswith("prompt.template_options."):
         value = "{NAME:VALUE}" if key == "prompt.template_options" else "VALUE"
         return f"{key} adds an option for the chat template, so it needs a plus: +{key}={value}."

@@ -1,16 +1,23 @@
 """The questions that a config asks for, to train on or to evaluate."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Protocol
 
 from common.config.parts import DataSettings
 from common.config.schema import PromptConfig
-from common.config.sections.dataset import DatasetConfig, dataset_notes
+from common.config.sections.dataset import DatasetConfig, dataset_notes, dataset_of_set
 from common.data.entries import Entry
 from common.data.question import Question, Skipped
 from common.data.splits import Part, ValidationKind
+from common.data.validation_sets import (
+    question_of_set,
+    reading_set,
+    skipped_of_set,
+    with_keys_of_set,
+)
+from common.errors import UserError
 
 
 @dataclass(frozen=True)
@@ -21,14 +28,27 @@ class Dataset:
     notes: list[str] = field(default_factory=list)
     validating: Mapping[str, ValidationKind] = field(default_factory=dict)
     """By id: whether it was held out of the training split, or has a split of its own."""
+    ids_of_sets: Mapping[str, Collection[str]] = field(default_factory=dict)
+    """By the name of each of `dataset.validation_sets`."""
 
     @cached_property
     def train(self) -> list[Question]:
-        return [question for question in self.questions if question.id not in self.validating]
+        others = {*self.validating, *(question.id for question in self.further)}
+        return [question for question in self.questions if question.id not in others]
 
     @cached_property
     def validation(self) -> list[Question]:
         return [question for question in self.questions if question.id in self.validating]
+
+    @cached_property
+    def sets(self) -> dict[str, list[Question]]:
+        named = self.ids_of_sets.items()
+        return {name: [one for one in self.questions if one.id in ids] for name, ids in named}
+
+    @cached_property
+    def further(self) -> list[Question]:
+        """The questions of all the sets, which are no part of `validation`."""
+        return [question for questions in self.sets.values() for question in questions]
 
     def without(self, faults: Sequence[str | None]) -> "Dataset":
         """Moves questions to `skipped`, given a fault or None for each."""
@@ -47,7 +67,8 @@ def load_for_task(config: _TaskSettings) -> Dataset:
     """For a task that asks a model."""
     if config.task.name != "train":
         return load_evaluation(config.dataset, config.prompt.row_system)
-    return load_dataset(config.dataset, config.train.validation_limit, config.prompt.row_system)
+    settings = config.dataset, config.train.validation_limit, config.prompt.row_system
+    return with_validation_sets(load_dataset(*settings), *settings)
 
 
 def load_dataset(
@@ -82,6 +103,33 @@ def load_evaluation(config: DatasetConfig, row_system: bool = False) -> Dataset:
     parts = list(open_parts(config, row_system))
     entries = [entry for part in parts for entry in _first(part.evaluation(), config.limit)]
     return _gather(entries, parts, config, False, config.evaluates_validation)
+
+
+def with_validation_sets(
+    dataset: Dataset, config: DatasetConfig, validation_limit: int | None, row_system: bool
+) -> Dataset:
+    """They come last, and so change neither the order of training nor the run's own validation."""
+    for name, chosen in config.validation_sets.items() if validation_limit != 0 else ():
+        settings = dataset_of_set(replace(chosen, limit=chosen.limit or validation_limit), config)
+        with reading_set(name):
+            dataset = _joined(dataset, name, load_evaluation(settings, row_system))
+    return dataset
+
+
+def _joined(dataset: Dataset, name: str, added: Dataset) -> Dataset:
+    questions = [question_of_set(name, question) for question in added.questions]
+    skipped = [skipped_of_set(name, row) for row in added.skipped]
+    ids = {question.id for question in questions}
+    taken = {question.id for question in dataset.questions} | {row.id for row in dataset.skipped}
+    if twice := taken & (ids | {row.id for row in skipped}):
+        raise UserError(f"The run's data has the id {min(twice)} too. Give the set another name.")
+    return replace(
+        dataset,
+        questions=dataset.questions + questions,
+        skipped=dataset.skipped + skipped,
+        notes=dataset.notes + [with_keys_of_set(name, note) for note in added.notes],
+        ids_of_sets={**dataset.ids_of_sets, name: ids},
+    )
 
 
 def open_parts(config: DatasetConfig, row_system: bool = False) -> Iterator[Part]:

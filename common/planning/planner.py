@@ -15,6 +15,7 @@ from common.planning.rehearsal import Rehearsal, Sampling, entropy_of
 from common.planning.workload import (
     batch_shapes,
     fullest_batches,
+    further_questions,
     sampled_tokens,
     samplings,
     update_examples,
@@ -166,4 +167,4 @@ def _questions_asked(config: Config) -> float:
     steps, validated = config.train.steps, config.train.validation_limit
     if steps is None or validated is None or not config.task.trains:
         return math.inf
-    return steps * config.rollout.questions + validated
+    return steps * config.rollout.questions + validated + further_questions(config)

@@ -70,9 +70,22 @@ def samplings(config: Config, workers: int) -> list[Sampling]:
             alone = replace(views, prompts=views.prompts * views.rows, rows=1)
             asked = [views] if scs.share_views else [*asked, alone]
     if (limit := config.train.validation_limit) != 0:
-        validated = math.ceil(limit / workers) if limit else QUESTIONS_AT_A_TIME
-        asked.append(Sampling(min(QUESTIONS_AT_A_TIME, validated), 1))
+        further = further_questions(config)
+        asked.append(Sampling(_at_a_time(max(limit or math.inf, further), workers), 1))
+        if config.train.measures:
+            most = min(config.train.measure_questions or math.inf, (limit or math.inf) + further)
+            asked.append(Sampling(_at_a_time(most, workers), len(KEPT_SHARES), kept(1)))
     return asked
+
+
+def further_questions(config: Config) -> float:
+    """The most that `dataset.validation_sets` can add to a validation."""
+    sets, limit = config.dataset.validation_sets.values(), config.train.validation_limit
+    return 0 if limit == 0 else sum(chosen.limit or limit or math.inf for chosen in sets)
+
+
+def _at_a_time(questions: float, workers: int) -> int:
+    return math.ceil(min(QUESTIONS_AT_A_TIME, questions / workers))
 
 
 def sampled_tokens(config: Config, asked: Sampling, shared: bool = True) -> int:

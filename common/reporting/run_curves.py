@@ -1,10 +1,8 @@
 """The plots of a run's metrics against its steps."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from itertools import cycle
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,20 +10,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from common.plots import COLOURS, GREY, new_plot, svg_uri
-
-Metrics = Sequence[Mapping[str, Any]]
+from common.reporting.chart import Chart as Chart
+from common.reporting.chart import Metrics as Metrics
+from common.reporting.chart import series as series
+from common.reporting.validation_charts import validation_charts
 
 MOST_POINTS = 100
 MOST_MARKERS = 25
-
-
-@dataclass(frozen=True)
-class Chart:
-    title: str
-    caption: str
-    lines: Mapping[str, str]
-    """The label of each metric."""
-    is_share: bool = False
+# The characters that fit across a legend, and those that a line's mark takes.
+LEGEND_WIDTH, LEGEND_MARK = 66, 6
 
 
 # Validation has an accuracy even where the reward does not pay for it.
@@ -42,8 +35,8 @@ _FIRST = (
         {"eval/unfaithful": "unfaithful"},
         is_share=True,
     ),
-    Chart("Total reward", "The weighted sum of the terms.", {"reward/total": "total"}),
 )
+_TOTAL = Chart("Total reward", "The weighted sum of the terms.", {"reward/total": "total"})
 _LAST = (
     Chart("Length", "Mean tokens in a response.", {"response/tokens": "tokens"}),
     Chart(
@@ -92,13 +85,9 @@ def draw_curves(metrics: Metrics, weights: Mapping[str, float]) -> list[tuple[Ch
     patterns = Chart("Patterns", "The share of responses that show each.", names, is_share=True)
     return [
         (chart, svg_uri(plot(chart, metrics)))
-        for chart in (*_FIRST, *terms, patterns, *_LAST)
+        for chart in (*_FIRST, *validation_charts(metrics), _TOTAL, *terms, patterns, *_LAST)
         if logged.keys() & chart.lines
     ]
-
-
-def series(metrics: Metrics, key: str) -> dict[int, float]:
-    return {line["step"]: line[key] for line in metrics if line.get(key) is not None}
 
 
 def plot(chart: Chart, metrics: Metrics) -> Figure:
@@ -109,12 +98,15 @@ def plot(chart: Chart, metrics: Metrics) -> Figure:
     axes.set_xlabel("step")
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     axes.locator_params(axis="y", nbins=5)
-    if chart.is_share:
+    if chart.is_share or chart.is_bounded:
         axes.set_ylim(-0.03, 1.03)
+    if chart.is_share:
         axes.yaxis.set_major_formatter(PercentFormatter(1))
-    if len(chart.lines) > 1:
+    if len(chart.lines) > 1 or chart.has_legend:
+        widths = sorted((len(label) + LEGEND_MARK for label in chart.lines.values()), reverse=True)
+        across = max(n for n in (1, 2, 3, 4) if n == 1 or sum(widths[:n]) <= LEGEND_WIDTH)
         figure.legend(
-            loc="outside upper center", ncols=4, frameon=False, handlelength=1, columnspacing=1
+            loc="outside upper center", ncols=across, frameon=False, handlelength=1, columnspacing=1
         )
     return figure
 

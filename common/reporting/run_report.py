@@ -17,6 +17,7 @@ from common.reporting.run_logs import read_steps, step_zero
 from common.reporting.run_payment import REASONS, explain_reward, sentence_status, show_number
 from common.reporting.run_rollouts import choose_rollouts
 from common.statistics import share_interval
+from common.tracking.run_folder import RunFolder
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ def write_run_report(folder: Path, output_dir: Path | None = None) -> Path:
         raise UserError(f"{folder} holds a run of task={config.task.name}. Give a training run.")
     metrics, summary_file = read_steps(folder), folder / "summary.json"
     summary = read_versioned(summary_file) if summary_file.exists() else {}
+    # A run from before step_zero.json has those figures only in its summary.
+    first = step_zero(summary) | RunFolder(folder).read_step_zero()
     html = render_page(
         "run.html.jinja",
         name=folder.resolve().name,
@@ -43,10 +46,13 @@ def write_run_report(folder: Path, output_dir: Path | None = None) -> Path:
         settings=(folder / "config.yaml").read_text(encoding="utf-8"),
         is_finished=bool(summary),
         steps=len(metrics),
-        headlines=[*_accuracies(summary), _progress(len(metrics), summary)],
-        charts=draw_curves([step_zero(summary), *metrics], config.reward.weights)
-        if metrics
-        else [],
+        headlines=[
+            *_accuracies(summary),
+            *_sets(summary),
+            *_measures(summary),
+            _progress(len(metrics), summary),
+        ],
+        charts=draw_curves([first, *metrics], config.reward.weights) if metrics else [],
         most_points=MOST_POINTS,
         phases=_phase_seconds(metrics),
         speeds=list(series(metrics, "tokens_per_second").values()),
@@ -73,6 +79,24 @@ def _accuracies(summary: Mapping[str, Any]) -> Iterator[Headline]:
         yield Headline(f"Validation accuracy {when}", f"{accuracy:.1%}", detail)
     best = f"at step {summary['best_step']:,}, kept in best/"
     yield Headline("Best validation accuracy", f"{summary['best_accuracy']:.1%}", best)
+
+
+def _sets(summary: Mapping[str, Any]) -> Iterator[Headline]:
+    for name, figures in summary.get("validation_sets", {}).items():
+        detail = f"before and after, n = {figures['questions']:,}"
+        yield Headline(f"Accuracy: {name}", _change(figures, "accuracy", ".1%"), detail)
+
+
+def _measures(summary: Mapping[str, Any]) -> Iterator[Headline]:
+    for name, counts in summary.get("measured_questions", {}).items():
+        label = f"Measure: {name}" + " (trained on)" * (name in summary["trained_measures"])
+        detail = f"before and after, n = {counts['before']:,} and {counts['after']:,}"
+        yield Headline(label, _change(summary, name, ".2f"), detail)
+
+
+def _change(figures: Mapping[str, Any], name: str, form: str) -> str:
+    values = (figures[f"{name}_{when}"] for when in ("before", "after"))
+    return " → ".join("none" if value is None else format(value, form) for value in values)
 
 
 def _progress(steps: int, summary: Mapping[str, Any]) -> Headline:

@@ -14,7 +14,7 @@ from common.config.schema import Config
 from common.config.sections.dataset import compared_dataset
 from common.console import say, warn
 from common.data.attachments import Embedded
-from common.data.datasets import Dataset, divide, load_evaluation, open_parts
+from common.data.datasets import Dataset, divide, load_evaluation, open_parts, with_validation_sets
 from common.data.images import IMAGE_ERRORS, ImageSource, open_image
 from common.data.overlap import find_overlap
 from common.data.question import Question
@@ -28,7 +28,9 @@ OVERLAPS_SHOWN = 3
 
 def run(config: Config) -> None:
     parts = list(open_parts(config.dataset, config.prompt.row_system))
-    dataset = divide(parts, config.dataset, None if config.train.eval_every else 0)
+    limit = None if config.train.eval_every else 0
+    dataset = divide(parts, config.dataset, limit)
+    dataset = with_validation_sets(dataset, config.dataset, limit, config.prompt.row_system)
     evaluation = list(_evaluation_questions(config, parts))
     # These import transformers, which takes seconds that a file that is refused should not cost.
     from common.assembly.screening import (
@@ -49,12 +51,13 @@ def run(config: Config) -> None:
         asked = [question for question in dataset.questions if question.id not in left_out]
         dataset = replace(list_as_skipped(dataset, left_out), questions=asked)
         dataset, lengths = try_questions(dataset, codec, config.rollout.max_prompt_tokens)
+        compared = dataset.validation + dataset.further + evaluation
         overlap = [
             {"id": other.id, "place": other.place, "train_id": own.id, "train_place": own.place}
-            for other, own in find_overlap(dataset.train, dataset.validation + evaluation)
+            for other, own in find_overlap(dataset.train, compared)
         ]
         summary = _summarize(dataset, sorted(lengths.values()))
-        summary |= {"compared": len(dataset.validation) + len(evaluation), "overlap": len(overlap)}
+        summary |= {"compared": len(compared), "overlap": len(overlap)}
         folder.write_setup(config)
         write_jsonl(folder.path / "questions.jsonl", _lines(dataset, lengths))
         write_skipped(dataset.skipped, folder.path)
@@ -123,9 +126,11 @@ def _evaluation_questions(config: Config, parts: Sequence[Part]) -> Iterator[Que
 
 
 def _lines(dataset: Dataset, lengths: Mapping[str, int]) -> Iterator[dict[str, object]]:
-    """The rows of `dataset.split`, and so not those of a validation split beside it."""
+    """The rows of `dataset.split`, and so not those of a validation split or set beside it."""
+    further = {question.id for question in dataset.further}
     for question in dataset.questions:
-        if (kind := dataset.validating.get(question.id)) != "validation":
+        kind = dataset.validating.get(question.id)
+        if kind != "validation" and question.id not in further:
             yield {
                 "id": question.id,
                 "question": question.text,
@@ -144,11 +149,13 @@ def _summarize(dataset: Dataset, lengths: Sequence[int]) -> dict[str, Any]:
     train = dataset.train
     letters = Counter(str(question.gold) for question in train if question.options)
     shares = {"shortest": 0.0, "median": 0.5, "p95": 0.95, "longest": 1.0} if lengths else {}
+    sets = {name: len(questions) for name, questions in dataset.sets.items()}
     return {
         "train": len(train),
         "train_by_dataset": dict(Counter(question.source for question in train)),
         "validation": len(dataset.validation),
         "held_out": sum(dataset.validating[q.id] == "held_out" for q in dataset.validation),
+        **({"validation_sets": sets} if sets else {}),
         "open": sum(not question.options for question in train),
         "with_images": sum(bool(question.images) for question in train),
         "with_rationale": sum(bool(question.rationale) for question in train),
@@ -172,6 +179,7 @@ def _describe(summary: Mapping[str, Any], config: Config) -> str:
         "To train on": f"{summary['train']} ({listed(summary['train_by_dataset'])})",
         "  of which": listed(kinds),
         "For validation": f"{summary['validation']}, of which {summary['held_out']} are held out",
+        **({"Further sets": listed(sets)} if (sets := summary.get("validation_sets")) else {}),
         "Skipped": f"{summary['skipped']}, of which {summary['bad']} are bad rows",
         "Prompt tokens": f"{listed(summary['prompt_tokens'])}; "
         f"{config.model.name} is allowed {config.rollout.max_prompt_tokens}",

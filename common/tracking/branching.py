@@ -13,10 +13,9 @@ from common.formats import MODEL_NOTE, read_versioned
 from common.tracking import lineage, screened
 from common.tracking.copying import copy_file, copy_files
 from common.tracking.parent import STATE_FILE, Parent, find_parent
-from common.tracking.run_folder import RunFolder, list_changes
+from common.tracking.run_folder import LOGS, STEP_ZERO, RunFolder, list_changes
 
-RECORDS = ("inputs.json", "skipped.jsonl", screened.FILE_NAME)
-LOGS = ("rollouts", "checked")
+RECORDS = ("inputs.json", "skipped.jsonl", screened.FILE_NAME, STEP_ZERO)
 
 
 def is_new_branch(folder: RunFolder, config: Config) -> bool:
@@ -36,7 +35,7 @@ def branching(folder: RunFolder, config: Config) -> Iterator[None]:
             f"{folder.path} has steps but no {lineage.FILE_NAME}, which says where it branched. "
             "Restore that file, or delete the folder to start afresh."
         )
-    for record in folder.inputs_file, folder.path / screened.FILE_NAME:
+    for record in folder.inputs_file, folder.path / screened.FILE_NAME, folder.path / STEP_ZERO:
         if record.exists():
             # This refuses a file of the user's that has the name of ours.
             read_versioned(record)

@@ -19,8 +19,10 @@ FIXED = {
     r"model\.(name|family)|train\.warm_start\..*": "the weights are the checkpoint's",
     r"model\.(lora\..*|freeze_vision)": "the optimizer belongs to the weights that were trained",
     r"parallel\.name": "each backend stores its optimizer in its own way",
-    r"dataset\..*|rollout\.questions": "the place in the data would be lost",
+    r"dataset\.(?!validation_sets\.).*|rollout\.questions": "the place in the data would be lost",
+    r"dataset\.validation_sets\..*": "the checkpoint is bound to all of its run's questions",
 }
+_VALIDATING = ("train.eval_every", "train.eval_questions")
 
 
 @dataclass(frozen=True)
@@ -85,8 +87,11 @@ def _problems(parent: Parent, config: Config) -> Iterator[str]:
         if fixed := {key: two for key, two in parent.changes.items() if re.fullmatch(pattern, key)}:
             yield f"These must stay, since {reason}:{list_changes(fixed)}"
     if parent.config.train.validation_limit != config.train.validation_limit:
-        changed = {k: two for k, two in parent.changes.items() if k.startswith("train.eval_")}
+        changed = {k: two for k, two in parent.changes.items() if k in _VALIDATING}
         yield f"The validation questions must stay:{list_changes(changed)}"
+    counted = {key: two for key, two in parent.changes.items() if key == "train.measure_questions"}
+    if counted and set(parent.config.train.measures) & set(config.train.measures):
+        yield f"A measure's curve must go on with the same questions:{list_changes(counted)}"
     has_made_start = config.model.name == "tiny" or config.train.warm_start.steps
     is_lost = has_made_start and not parent.folder.start.exists()
     if is_lost and parent.config.start_seed != config.start_seed:

@@ -1,6 +1,6 @@
 """A finished run in a few lines."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ FILES = {
     "metrics.jsonl": "a line for each step",
     "rollouts": "every response, with its rewards",
     "checked": "each validation response, with the faults in its reasoning",
+    "measured": "each measured validation response, with the evidence",
     "skipped.jsonl": "the questions that were left out, and why",
     "lineage.json": "where the run branched from, or was extended",
     "summary.json": "these figures",
@@ -27,15 +28,34 @@ def describe_run(summary: Mapping[str, Any], folder: Path) -> str:
             f"{summary['accuracy_before']:.1%} before, {summary['accuracy_after']:.1%} after, "
             f"best {summary['best_accuracy']:.1%} at step {summary['best_step']}."
         )
+    for name, figures in summary.get("validation_sets", {}).items():
+        asked = _plural(figures["questions"], "question")
+        lines.append(f"Accuracy on {asked} of {name}: {_change(figures, 'accuracy')}.")
     if "unfaithful_after" in summary:
-        rates = (summary[f"unfaithful_{when}"] for when in ("before", "after"))
-        before, after = ("unknown" if rate is None else f"{rate:.1%}" for rate in rates)
-        lines.append(f"Correct answers with unfaithful reasoning: {before} before, {after} after.")
+        lines.append(
+            f"Correct answers with unfaithful reasoning: {_change(summary, 'unfaithful')}."
+        )
+    lines += _describe_measures(summary)
     lines.append(f"The files are in {folder.resolve()}")
     for name, content in FILES.items():
         if (path := folder / name).exists():
             lines.append(f"  {name + '/' * path.is_dir():<15}{content}")
     return "\n".join(lines)
+
+
+def _describe_measures(summary: Mapping[str, Any]) -> Iterator[str]:
+    for name, counts in summary.get("measured_questions", {}).items():
+        mark = " The reward trains on it." * (name in summary["trained_measures"])
+        yield (
+            f"The measure {name}: {_change(summary, name, '.2f')}, on {counts['before']} and "
+            f"{_plural(counts['after'], 'question')}.{mark}"
+        )
+
+
+def _change(figures: Mapping[str, Any], name: str, form: str = ".1%") -> str:
+    values = (figures[f"{name}_{when}"] for when in ("before", "after"))
+    before, after = ("unknown" if value is None else format(value, form) for value in values)
+    return f"{before} before, {after} after"
 
 
 def _plural(count: int, noun: str) -> str:

@@ -47,6 +47,7 @@ class _Mirror:
         self.run: Any = None
         self.has_failed = False
         self.steps_sent = 0
+        self.lacks_step_zero = True
 
     def attempt(self, action: Callable[[], None]) -> None:
         if self.has_failed:
@@ -74,6 +75,7 @@ class _Mirror:
         self.run = self.run or self._start(mode="disabled" if mode == "disabled" else "offline")
         # W&B keeps the first values of a step that is taken again.
         self.steps_sent = max(self.run.step - 1, 0)
+        self.lacks_step_zero = self.run.step == 0
         self.run.define_metric("*", step_metric="step")
         if not self.run.offline and not self.run.disabled:
             say(f"W&B shows this run at {self.run.url}")
@@ -104,6 +106,9 @@ class _Mirror:
 
     def send_steps(self) -> None:
         """Every step that W&B lacks, with the rollouts of the newest."""
+        if self.lacks_step_zero and (first := self.folder.read_step_zero()):
+            self.run.log(first, step=0, commit=True)
+        self.lacks_step_zero = False
         file = self.folder.metrics_file
         lines = file.read_text("utf-8").splitlines() if file.exists() else []
         for line in lines[self.steps_sent :]:

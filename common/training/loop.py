@@ -85,25 +85,20 @@ class Loop:
     def _run(self) -> dict[str, object]:
         progress = self.progress
         self.world.on_main(lambda: self.folder.rewind(progress.step))
-        if progress.step == 0 and self.validator.questions:
+        if progress.step == 0 and self.validator.has_questions:
             progress.before = self._validate()
-        elif self.validator.questions and not progress.after:
+            self.world.on_main(lambda: self.folder.log_step_zero(_as_metrics(progress.before)))
+        elif self.validator.has_questions and not progress.after:
             owed = _as_metrics(self._validate())
             self.world.on_main(lambda: self.folder.amend_last_step(owed))
         self._train()
         self._export(self.folder.final, {"step": progress.step})
         best = self._best()
-        compared = ["accuracy", "unreadable", *["unfaithful"] * self.config.check_reasoning]
         return {
             "steps": self.schedule.steps,
             "seconds": self._timed().seconds,
             "train_questions": len(self.questions) - len(self._gaps),
-            "validation_questions": len(self.validator.questions),
-            **{
-                f"{name}_{when}": figures.get(name)
-                for name in compared
-                for when, figures in [("before", progress.before), ("after", progress.after)]
-            },
+            **self.validator.summarize(progress.before, progress.after),
             "best_accuracy": best.get("accuracy"),
             "best_step": best.get("step"),
         }
@@ -150,7 +145,7 @@ class Loop:
         failure: Exception | None = result.survived
         if PEAK_MEMORY in metrics:
             metrics[PEAK_MEMORY] = max(self.world.gather(metrics[PEAK_MEMORY]))
-        if self.validator.questions and self._is_due(step, self.config.eval_every):
+        if self.validator.has_questions and self._is_due(step, self.config.eval_every):
             try:
                 metrics |= _as_metrics(self._validate())
             except Exception as error:
@@ -206,15 +201,16 @@ class Loop:
 
     @memory_for("validation")
     def _validate(self) -> dict[str, float]:
-        (figures, checked), step = self.validator(), self.progress.step
-        self.progress.after, accuracy = figures, figures["accuracy"]
-        shown = f"{accuracy:.1%} right, {figures['format']:.1%} well formatted"
-        if "unfaithful" in figures:
-            shown += f", {figures['unfaithful']:.1%} of the right ones unfaithful"
-        say(f"step {step}, validation: {shown}")
-        if checked:
-            self.world.on_main(lambda: self.folder.log_checked(step, checked))
-        if accuracy > self._best().get("accuracy", -1):
+        validation, step = self.validator.validate(), self.progress.step
+        figures = self.progress.after = validation.figures
+        for heading, shown in self.validator.describe(figures):
+            say(f"step {step}, {heading}: {shown}")
+        if validation.checked:
+            self.world.on_main(lambda: self.folder.log_checked(step, validation.checked))
+        if validation.measured:
+            self.world.on_main(lambda: self.folder.log_measured(step, validation.measured))
+        accuracy = figures.get("accuracy")
+        if accuracy is not None and accuracy > self._best().get("accuracy", -1):
             self._export(self.folder.best, {"step": step, "accuracy": accuracy})
         return figures
 

@@ -18,6 +18,7 @@ from common.models.prompt import Decoding
 from common.models.qwen2_5_vl import Qwen25VL
 from common.tracking.run_folder import open_run_folder
 from common.training.batching import Example
+from common.training.validation import Validation, Validator
 from tests.helpers import (
     QUICK,
     plain_logprobs,
@@ -98,9 +99,7 @@ def test_final_loads_in_plain_transformers_with_our_logprobs(train, warm_tiny):
 def test_best_is_the_model_of_the_best_validation(train, monkeypatch):
     accuracies = iter([0.2, 0.3, 0.6, 0.6, 0.1])
     monkeypatch.setattr(
-        assembly.Validator,
-        "__call__",
-        lambda _: ({"accuracy": next(accuracies), "format": 1}, []),
+        Validator, "validate", lambda _: Validation({"accuracy": next(accuracies), "format": 1})
     )
     run = train(
         "train.steps=4", "train.eval_every=1", "train.save_every=1", "train.keep_checkpoints=3"
