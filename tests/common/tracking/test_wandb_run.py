@@ -52,13 +52,18 @@ def never_online(monkeypatch):
     return modes
 
 
+def logged(folder):
+    return [RunFolder(folder).read_step_zero(), *read_jsonl(folder / "metrics.jsonl")]
+
+
 def test_a_run_has_its_config_metrics_rollouts_and_summary(train):
-    folder = train("logger=wandb", "rollout.questions=5")
+    folder = train("logger=wandb", "rollout.questions=5", "train.measures=[grounding]")
     (run,) = attempts(folder)
     assert (run.run.project, run.run.display_name, run.exit_codes) == ("faithful-rl", "my_run", [0])
     assert run.config["rollout"]["questions"] == 5 and run.config["train"]["steps"] == 2
-    assert run.metrics() == read_jsonl(folder / "metrics.jsonl")
-    assert [row["_step"] for row in run.history] == [1, 2] and run.axes["*"] == "step"
+    assert run.metrics() == logged(folder)
+    assert run.history[0]["eval/faithfulness/grounding"] == read_summary(folder)["grounding_before"]
+    assert [row["_step"] for row in run.history] == [0, 1, 2] and run.axes["*"] == "step"
     assert run.summary["accuracy_before"] == read_summary(folder)["accuracy_before"]
     assert run.summary["steps"] == 2
 
@@ -98,8 +103,8 @@ def test_a_resumed_run_keeps_its_id_and_may_change_its_logger(train):
     folder = train(*settings, "logger=wandb")
     broken, whole = attempts(folder)
     assert broken.run.run_id == whole.run.run_id and broken.exit_codes == [1]
-    assert [row["step"] for row in broken.history] == [1, 2, 3, 4, 5]
-    assert whole.metrics() == read_jsonl(folder / "metrics.jsonl")
+    assert [row["step"] for row in broken.history] == [0, 1, 2, 3, 4, 5]
+    assert whole.metrics() == logged(folder)
     (newest,) = (folder / "wandb" / "latest-run").glob("*.wandb")
     assert newest.resolve().parent == max(folder.glob("wandb/offline-run-*"))
     assert compose_config(["logger=wandb", "logger.project=x"]).output_dir == "outputs/default"
@@ -121,7 +126,7 @@ def test_without_a_login_it_goes_offline_and_says_how_to_sync(train, never_onlin
 def test_a_server_out_of_reach_means_offline(train, never_online, monkeypatch, capsys):
     monkeypatch.setattr(wandb, "login", lambda **_: True)
     folder = train("logger=wandb")
-    assert never_online == ["online", "offline"] and len(attempts(folder)[0].history) == 2
+    assert never_online == ["online", "offline"] and len(attempts(folder)[0].history) == 3
     assert "cannot start online, so it runs offline: no route" in capsys.readouterr().out
 
 
