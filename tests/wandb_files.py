@@ -6,6 +6,9 @@ from pathlib import Path
 
 from wandb.proto.wandb_internal_pb2 import Record
 
+from common.tracking.run_folder import RunFolder
+from tests.helpers import read_jsonl
+
 BLOCK, HEADER = 32768, 7
 ENDS_A_RECORD = (1, 4)
 
@@ -56,6 +59,10 @@ class OfflineRun:
             files = {entry.path: Path(entry.local_path) for entry in artifact.manifest.contents}
             table = json.loads(files["rollouts.table.json"].read_bytes())
             yield [dict(zip(table["columns"], row, strict=True)) for row in table["data"]], files
+
+
+def logged(folder):
+    return [RunFolder(folder).read_step_zero(), *read_jsonl(folder / "metrics.jsonl")]
 
 
 def attempts(run_folder):

@@ -13,7 +13,7 @@ import pytest
 from tests.conftest import skip_outside_ci
 from tests.helpers import QUICK, read_jsonl, read_summary
 from tests.processes import FORK, RUN, started
-from tests.wandb_files import attempts
+from tests.wandb_files import attempts, logged
 
 pytestmark = pytest.mark.slow
 
@@ -104,7 +104,7 @@ def test_a_sweep_outlives_an_interruption_and_a_failure(tmp_path, warm_tiny, wan
         assert (run.run.display_name, run.run.run_group) == (job.name, folder.name)
         ratio, seed = run.config["reward"]["scs"]["truncation_ratio"], run.config["seed"]
         assert job.name == f"{run.run.job_type}_seed-{seed}" and f"-{ratio}_" in job.name
-        assert run.metrics() == read_jsonl(job / "metrics.jsonl")
+        assert run.metrics() == logged(job)
     for job, run in (second, newest[1]), (fourth, newest[3]):
         assert run.summary["accuracy_after"] == read_summary(job)["accuracy_after"]
 

@@ -14,7 +14,7 @@ from common.config.load import compose_config
 from common.tracking.run_folder import RunFolder
 from common.tracking.wandb_table import COLUMNS, rollout_table
 from tests.helpers import QUICK, read_jsonl, read_summary, run_here
-from tests.wandb_files import attempts
+from tests.wandb_files import attempts, logged
 
 pytestmark = pytest.mark.usefixtures("wandb_home")
 
@@ -50,10 +50,6 @@ def never_online(monkeypatch):
     monkeypatch.setattr(wandb, "init", init_offline_only)
     monkeypatch.delenv("WANDB_MODE")
     return modes
-
-
-def logged(folder):
-    return [RunFolder(folder).read_step_zero(), *read_jsonl(folder / "metrics.jsonl")]
 
 
 def test_a_run_has_its_config_metrics_rollouts_and_summary(train):

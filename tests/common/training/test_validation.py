@@ -264,16 +264,21 @@ def test_a_failing_judge_costs_only_its_own_figure(plain, mine, tmp_path, capsys
 
 @pytest.mark.slow
 def test_a_mix_has_figures_for_each_part(plain, shared_data, tmp_path):
-    parts = "~dataset.paths.m3cot", "~dataset.paths.scienceqa"
-    mix = "dataset=scs_mix", f"dataset.path={shared_data}", *parts, "rollout.max_new_tokens=4"
+    row = {"id": "1", "question": "Is it?", "choices": ["yes", "no"], "answer": "A"}
+    for split in "train", "dev":
+        write(tmp_path / "m3cot" / f"{split}.jsonl", [row])
+    parts = f"dataset.paths.m3cot={tmp_path}/m3cot", "~dataset.paths.scienceqa"
+    mix = "dataset=scs_mix", f"dataset.path={shared_data}", *parts, "dataset.require_images=false"
     further = [
         f"+dataset.validation_sets.geo.{setting}"
         for setting in ("name=geometry3k", f"path={shared_data}/geometry3k", "split=train")
     ]
     with redirect_stdout(io.StringIO()) as console:
-        run_here(tmp_path, *plain, *mix, *further, "train.steps=0")
-    sets = read_summary(tmp_path)["validation_sets"]
-    assert {name: one["questions"] for name, one in sets.items()} == {"geometry3k": 4, "geo": 4}
+        brief = "train.steps=0", "rollout.max_new_tokens=4"
+        summary = read_summary(run_here(tmp_path / "run", *plain, *mix, *further, *brief))
+    counts = {name: one["questions"] for name, one in summary["validation_sets"].items()}
+    assert counts == {"m3cot": 1, "geometry3k": 2, "geo": 4}
+    assert summary["validation_questions"] == 3
     assert "4 of the 4 questions of the validation set geo are also trained" in console.getvalue()
 
 
