@@ -11,6 +11,7 @@ _WRITTEN = {
     "train": (
         *("metrics.jsonl", "rollouts", "checked", "start", "checkpoints", "best", "final"),
         *("summary.json", "skipped.jsonl", "report.html", "measured", "step_zero.json"),
+        "judge.jsonl",
     ),
     "eval": (*_STUDY, "predictions.jsonl", "replies.jsonl"),
     "probe": (*_STUDY, "probe.jsonl", "probe.svg"),
