@@ -93,7 +93,7 @@ def _measuring(config: Config, questions: Sequence[Question], folder: Path) -> M
         return None
     # A question that is left out later changes neither the others nor the images that they borrow.
     chosen = _asked(config, spread_over_sets(questions, config.train.measure_questions))
-    review = partial(_review, Soundness(config.task.judge, folder), chosen)
+    review = partial(_review, Soundness(config.task.judge, folder, config.model.max_pixels), chosen)
     return Measuring(
         battery.among(questions),
         chosen,
