@@ -5,14 +5,11 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-from scipy import stats
-
 from common.data.question import Question
 from common.evaluation.study import ProbeSettings, Record
 from common.evaluation.tables import markdown_table
 from common.lab.checker import FAULTS, check_record
+from common.lab.separation import area_interval, area_under_roc
 from common.models.codec import Codec
 from common.rewards.term import StepContext
 from common.sampling.rollout import roll_out
@@ -74,43 +71,24 @@ class Premise(ProbeSettings):
         )
 
 
-def area_under_roc(higher: Sequence[float], lower: Sequence[float]) -> float | None:
-    """The chance that a draw from the first beats one from the second. A tie counts half."""
-    if not (len(higher) and len(lower)):
-        return None
-    return float(stats.mannwhitneyu(higher, lower).statistic) / (len(higher) * len(lower))
-
-
 def _point(correct: Sequence[Record], number: int) -> Record:
     def values(records: Sequence[Record]) -> list[float]:
         return [record["cuts"][number]["consistency"] for record in records]
 
     faithful = values([record for record in correct if not record["faults"]])
     unfaithful = values([record for record in correct if record["faults"]])
+    is_faithful = [not record["faults"] for record in correct]
+    ids = [record["question_id"] for record in correct]
     return {
         "faithful": fmean(faithful) if faithful else None,
         "unfaithful": fmean(unfaithful) if unfaithful else None,
         "auc": area_under_roc(faithful, unfaithful),
-        "auc_interval": _interval(correct, np.array(values(correct))),
+        "auc_interval": area_interval(values(correct), is_faithful, ids),
         "auc_by_fault": {
             fault: area_under_roc(faithful, values([r for r in correct if fault in r["faults"]]))
             for fault in FAULTS
         },
     }
-
-
-def _interval(correct: Sequence[Record], values: NDArray[np.float64]) -> list[float] | None:
-    """A bootstrap over questions, since the responses to one are not independent."""
-    ids, owners = np.unique([record["question_id"] for record in correct], return_inverse=True)
-    is_faithful = np.array([not record["faults"] for record in correct])
-    rng, areas = np.random.default_rng(0), []
-    for _ in range(1000 * bool(correct)):
-        times = np.bincount(rng.integers(len(ids), size=len(ids)), minlength=len(ids))[owners]
-        parts = (values[side].repeat(times[side]).tolist() for side in (is_faithful, ~is_faithful))
-        if (area := area_under_roc(*parts)) is None:
-            return None
-        areas.append(area)
-    return [float(end) for end in np.quantile(areas, [0.025, 0.975])] if areas else None
 
 
 def _cells(point: Mapping[str, Any]) -> list[str]:
