@@ -36,11 +36,11 @@ def prepare(
         say(settle_path(source, codec, config.model, world))
         if has_start or not (config.train.warm_start.steps or config.model.name == "tiny"):
             return dataset, codec, source
-        world.on_main(lambda: _make_start(source, codec, config, folder))
+        world.on_main(lambda: make_start(source, codec, config, folder))
     return dataset, codec, str(folder.start)
 
 
-def _make_start(source: str, codec: Codec, config: Config, folder: RunFolder) -> None:
+def make_start(source: str, codec: Codec, config: Config, folder: RunFolder) -> None:
     """On one worker, so that every backend starts RL from the same weights."""
 
     def make() -> None:

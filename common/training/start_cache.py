@@ -2,7 +2,7 @@
 
 import hashlib
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import torch
@@ -11,9 +11,11 @@ from filelock import FileLock
 from common.caches import cache_folder
 from common.config.parts import WarmStartSettings
 from common.console import say
+from common.data.question import Question
 from common.files import aside_of, digest_files, move_into_place
 from common.formats import DamagedFile, read_versioned, write_versioned
 from common.models.codec import Codec
+from common.models.prompt import Prompt
 from common.training.supervised import demonstration
 from common.training.warm_start import lessons
 
@@ -23,14 +25,19 @@ LESSONS_IN_KEY = 200
 def cached_start(
     target: Path, source: str, codec: Codec, config: WarmStartSettings, make: Callable[[], None]
 ) -> None:
+    taught = ((one, codec.prompt(one)) for one in lessons(config, range(LESSONS_IN_KEY)))
+    kept = cache_folder("warm-starts") / digest_lessons(source, taught, config)
+    cached_model(target, kept, "The warm start", make)
+
+
+def cached_model(target: Path, kept: Path, title: str, make: Callable[[], None]) -> None:
     """Fills `target` from the cache, or else by calling `make`. A damaged entry is made again."""
-    kept = cache_folder("warm-starts") / _key(source, codec, config)
     listing = kept.with_suffix(".json")
     kept.parent.mkdir(parents=True, exist_ok=True)
     # Jobs that start together wait for the first, instead of each doing the same work.
     with FileLock(kept.with_suffix(".lock")):
         if _is_whole(kept, listing):
-            say(f"The warm start is taken from {kept}")
+            say(f"{title} is taken from {kept}")
             _copy(kept, target)
             return
         # Rounding varies with the threads and grows in training, and one key must mean one model.
@@ -44,14 +51,15 @@ def cached_start(
         write_versioned(listing, {"files": digest_files(kept)})
 
 
-def _key(source: str, codec: Codec, config: WarmStartSettings) -> str:
+def digest_lessons(
+    source: str, taught: Iterable[tuple[Question, Prompt]], config: WarmStartSettings
+) -> str:
     """It covers the lessons themselves, since users of the lab edit the code that writes them."""
     settings = config.train.warm_start, config.train.max_grad_norm, config.model, config.start_seed
     digest = hashlib.sha256(repr([settings, digest_files(Path(source))]).encode())
-    for question in lessons(config, range(LESSONS_IN_KEY)):
-        prompt = codec.prompt(question)
-        taught = demonstration(question, prompt.form.boxed, prompt.opening)
-        digest.update(repr([prompt.ids, taught]).encode())
+    for question, prompt in taught:
+        response = demonstration(question, prompt.form.boxed, prompt.opening)
+        digest.update(repr([prompt.ids, response]).encode())
         for image in prompt.images:
             digest.update(image.tobytes())
     return digest.hexdigest()[:16]
