@@ -11,7 +11,7 @@ from common.config.sections.logger import logger_problems
 from common.config.sections.measures import chosen_measures, measure_problems
 from common.config.sections.reward import reward_problems
 from common.config.sections.server import server_problems
-from common.config.sections.task import ASKING_TASKS, input_problems
+from common.config.sections.task import ASKING_TASKS, MEASURING_TASKS, input_problems
 from common.formats import ADAPTER_FILE
 
 
@@ -31,11 +31,12 @@ def find_problems(config: Config) -> Iterator[str]:
         yield from _missing_extras(config)
         yield from _parallel_problems(config.parallel, trains=task == "train")
     if task in ("train", "check", *ASKING_TASKS):
-        yield from _model_problems(config.model.name, takes_adapter=task in ASKING_TASKS)
+        takes_adapter = task in ASKING_TASKS and task != "check_measures"
+        yield from _model_problems(config.model.name, takes_adapter)
         yield from dataset_problems(config.dataset)
         yield from against_problems(config.task.against)
     reinforces = config.task.trains and not config.algorithm.supervised
-    if task in ("probe", "faithfulness") or config.task.samples > 1 or reinforces:
+    if task in ("probe", *MEASURING_TASKS) or config.task.samples > 1 or reinforces:
         yield from _sampling_problems(config)
     if reinforces:
         yield from _rollout_problems(config)
@@ -48,7 +49,7 @@ def find_problems(config: Config) -> Iterator[str]:
 
 def _faithfulness_problems(config: Config) -> Iterator[str]:
     task, key, listed = config.task, "train.measures", config.train.measures
-    if task.name == "faithfulness":
+    if task.name in MEASURING_TASKS:
         if config.inputs and "LOCAL_RANK" in os.environ:
             yield (
                 "input=RUN asks two models in turn, and torchrun's workers serve one. Use "
@@ -65,11 +66,12 @@ def _faithfulness_problems(config: Config) -> Iterator[str]:
 def _lab_problems(config: Config) -> Iterator[str]:
     trains, dataset = config.task.name == "train", config.dataset.name
     if dataset != "shapes" and config.task.needs_shapes:
-        yield f"This probe checks claims about dataset=shapes, and cannot read dataset={dataset}."
+        yield f"This task checks claims about dataset=shapes, and cannot read dataset={dataset}."
     if dataset != "shapes" and trains and config.train.check_reasoning:
         yield f"train.check_reasoning needs dataset=shapes. For dataset={dataset}, turn it off."
     settings = config.train.warm_start
-    if trains and settings.cache and settings.steps and config.model.name != "tiny":
+    is_warmed = (trains or config.task.name == "check_measures") and settings.steps
+    if is_warmed and settings.cache and config.model.name != "tiny":
         yield "train.warm_start.cache keeps only model=tiny. Set it to false."
 
 

@@ -7,7 +7,7 @@ from dataclasses import fields
 from common.config.schema import AlgorithmConfig, Config
 from common.config.sections.measures import JUDGED, chosen_measures
 from common.config.sections.server import ServerConfig
-from common.config.sections.task import TaskConfig
+from common.config.sections.task import MEASURING_TASKS, TaskConfig
 
 _EVERYWHERE = ("task", "output_dir", "input", "logger", "experiment", "preset", "sweep")
 _PROMPTS = (
@@ -25,6 +25,10 @@ _READ_BY = {
     "eval": (*_ASKING, "rollout.temperature", "rollout.top_p", "rollout.top_k"),
     "probe": (*_ASKING, "rollout.temperature", "rollout.min_new_tokens"),
     "faithfulness": (*_ASKING, "rollout.temperature", "reward.scs"),
+    "check_measures": (
+        *(*_ASKING, "rollout.temperature", "reward.scs", "model.freeze_vision"),
+        *("train.warm_start", "train.max_grad_norm", "train.micro_batch_tokens"),
+    ),
     "check": (*_PROMPTS, "train.eval_every"),
     "score": ("reward", "prompt"),
     "audit": ("seed",),
@@ -35,6 +39,7 @@ TASK_KEYS = {
     "train": ("judge",),
     "eval": ("rotate_options", "samples", "server", "by"),
     "faithfulness": ("measures", "judge", "by"),
+    "check_measures": ("measures", "judge", "steps", "needs_shapes"),
     "probe": ("ratios", "resamples", "study", "needs_shapes"),
     "audit": ("questions", "marks", "other_marks", "blind", "judge"),
     "report": ("baseline", "metric"),
@@ -100,7 +105,7 @@ def _inert(config: Config) -> Iterator[_Inert]:
         if not getattr(config.task, name).url:
             keys = [f"task.{name}.{one.name}" for one in fields(ServerConfig) if one.name != "url"]
             yield keys, f"task.{name}.url is null"
-    if task == "faithfulness":
+    if task in MEASURING_TASKS:
         measures = chosen_measures(config.task.measures, config.task.judge)
         if "consistency" not in measures:
             yield ("reward.scs", "rollout.temperature"), "task.measures lacks consistency"

@@ -15,6 +15,7 @@ _WRITTEN = {
     "eval": (*_STUDY, "predictions.jsonl"),
     "probe": (*_STUDY, "probe.jsonl", "probe.svg"),
     "faithfulness": (*_STUDY, "measures.jsonl", "report.html", "before", "after"),
+    "check_measures": (*_STUDY, "start", "measured"),
     "check": ("summary.json", "skipped.jsonl", "questions.jsonl", "overlap.jsonl"),
     "score": ("scores.jsonl",),
     "audit": ("summary.json", "audit.html"),

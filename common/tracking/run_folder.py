@@ -26,7 +26,7 @@ from common.tracking.ownership import endangered_input, written_by
 RESULTS = (
     *("metrics.jsonl", "rollouts", "checkpoints", "final", "summary.json"),
     *("scores.jsonl", "questions.jsonl", "predictions.jsonl", "probe.jsonl", "audit.html"),
-    "measures.jsonl",
+    *("measures.jsonl", "measured"),
 )
 # These load no weights, so their results take a moment to compute again and may be replaced.
 QUICK_TASKS = ("score", "check", "audit", "report", "plan")

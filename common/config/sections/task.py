@@ -24,8 +24,9 @@ _INPUTS = {
     ),
     "faithfulness": (1, "folder", "input=FOLDER, the output_dir of a training run, or no input"),
 }
-ASKING_TASKS = ("eval", "probe", "faithfulness")
-"""They put questions to a model, and do not train it."""
+ASKING_TASKS = ("eval", "probe", "faithfulness", "check_measures")
+"""They put questions to a model, and take no step of RL."""
+MEASURING_TASKS = ("faithfulness", "check_measures")
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,16 @@ class TaskConfig(Section):
     """Each task's file in conf/task/ lists the keys that it reads."""
 
     name: Literal[
-        "train", "eval", "score", "check", "probe", "audit", "report", "plan", "faithfulness"
+        "train",
+        "eval",
+        "score",
+        "check",
+        "probe",
+        "audit",
+        "report",
+        "plan",
+        "faithfulness",
+        "check_measures",
     ]
     # check
     against: dict[Literal["file", BenchmarkName], Text | None] = field(default_factory=dict)
@@ -43,10 +53,12 @@ class TaskConfig(Section):
     server: ServerConfig = field(default_factory=ServerConfig)
     # eval and faithfulness
     by: tuple[Text, ...] = ()
-    # faithfulness
+    # faithfulness and check_measures
     measures: Annotated[tuple[Text, ...], Field(min_length=1)] | None = None
     """None is all that can be taken."""
-    # faithfulness, audit and train
+    # check_measures
+    steps: PositiveInt = 400
+    # faithfulness, check_measures, audit and train
     judge: ServerConfig = field(default_factory=ServerConfig)
     # probe
     ratios: Annotated[tuple[Ratio, ...], Field(min_length=1)] = (0.1, 0.3, 0.5, 0.7, 0.9)
