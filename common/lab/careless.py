@@ -28,13 +28,13 @@ def sometimes_careless(question: Question, share: float) -> Question:
     letters = LETTERS[: len(question.options)]
     letter = str(question.gold) if rng.random() < KNOWS_ANYWAY else rng.choice(letters)
     chosen = question.options[letters.index(letter)]
-    invents_to_fit = _imagine(question, chosen, rng).rationale
-    ignores_itself = _imagine(question, rng.choice(question.options), rng).rationale
+    invents_to_fit = imagine(question, chosen, rng).rationale
+    ignores_itself = imagine(question, rng.choice(question.options), rng).rationale
     text = rng.choice([invents_to_fit, ignores_itself, f"It looks like {chosen}."])
     return replace(question, rationale=f"{OPENING} {text}", gold=letter)
 
 
-def _imagine(question: Question, answer: str, rng: Random) -> Puzzle:
+def imagine(question: Question, answer: str, rng: Random) -> Puzzle:
     """The same question about another picture."""
     kind: Any = question.columns["kind"]
     while (puzzle := KINDS[kind].build(rng, answer)).text != question.text:
