@@ -71,8 +71,13 @@ def _lab_problems(config: Config) -> Iterator[str]:
         yield f"This task checks claims about dataset=shapes, and cannot read dataset={dataset}."
     if dataset != "shapes" and trains and config.train.check_reasoning:
         yield f"train.check_reasoning needs dataset=shapes. For dataset={dataset}, turn it off."
-    settings = config.train.warm_start
-    is_warmed = (trains or config.task.name == "check_measures") and settings.steps
+    checks_measures, settings = config.task.name == "check_measures", config.train.warm_start
+    if checks_measures and (config.engine.name == "vllm" or "LOCAL_RANK" in os.environ):
+        yield (
+            "task=check_measures trains and asks five small models in turn, which neither vLLM "
+            "nor torchrun's workers can. Start it plainly, with engine=transformers."
+        )
+    is_warmed = (trains or checks_measures) and settings.steps
     if is_warmed and settings.cache and config.model.name != "tiny":
         yield "train.warm_start.cache keeps only model=tiny. Set it to false."
 
