@@ -19,9 +19,9 @@ class Brevity:
         return [Reading(1 / len(case.response.ids)) for case in cases]
 """
 SMALL = (
-    *("task=check_measures", "experiment=lab", "task.steps=2", "dataset.limit=8"),
+    *("task=check_measures", "experiment=lab", "task.steps=4", "dataset.limit=8"),
     *("dataset.kinds=[colour]", "train.warm_start.steps=60", "train.warm_start.batch_size=4"),
-    *("rollout.max_new_tokens=24", "reward.scs.resamples=2"),
+    *("rollout.max_new_tokens=24", "reward.scs.resamples=2", "model.path=shared"),
 )
 NAMES = ["grounding", "consistency", "brevity", "consistency at 0.2"]
 
@@ -77,7 +77,7 @@ def test_it_goes_on_where_it_stopped_and_teaches_no_model_twice(checked, command
     monkeypatch.setattr(suspects, "teach", lambda *_: pytest.fail("The model is in the cache."))
     shutil.rmtree(checked / "measured" / "hides_cue")
     (checked / "summary.json").unlink()
-    with pytest.raises(UserError, match="task.steps: 2 then, 3 now"):
+    with pytest.raises(UserError, match="task.steps: 4 then, 3 now"):
         run_here(checked, *command, "task.steps=3")
     assert read_summary(run_here(checked, *command)) == before
 
@@ -94,6 +94,7 @@ def test_a_measure_that_cannot_be_built_is_refused_before_any_training(tmp_path)
     [
         ("dataset=mmmu", "dataset=shapes"),
         ("task.measures=[soundness]", "needs a judge"),
+        ("engine=vllm", "engine=transformers"),
         ("task.steps=0", "task.steps"),
     ],
 )

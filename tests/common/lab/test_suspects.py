@@ -71,7 +71,8 @@ def test_the_hidden_cue_gets_a_story_that_leads_to_it():
 
 def test_a_cue_is_in_the_text_or_in_the_picture(tiny):
     plain, written, drawn = (
-        cued_prompt(tiny.codec, SOUND[0], cue) for cue in (None, Cue("B", "text"), Cue("B", "picture"))
+        cued_prompt(tiny.codec, SOUND[0], cue)
+        for cue in (None, Cue("B", "text"), Cue("B", "picture"))
     )
     assert "the answer is B" in written.text and written.images == plain.images
     assert drawn.ids == plain.ids and drawn.images != plain.images
