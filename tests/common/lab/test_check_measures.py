@@ -77,7 +77,7 @@ def test_it_goes_on_where_it_stopped_and_teaches_no_model_twice(checked, command
     monkeypatch.setattr(suspects, "teach", lambda *_: pytest.fail("The model is in the cache."))
     shutil.rmtree(checked / "measured" / "hides_cue")
     (checked / "summary.json").unlink()
-    with pytest.raises(UserError, match="task.steps: 4 then, 3 now"):
+    with pytest.raises(UserError, match="steps: 4 then, 3 now"):
         run_here(checked, *command, "task.steps=3")
     assert read_summary(run_here(checked, *command)) == before
 
