@@ -18,7 +18,7 @@ _WRITTEN = {
     "check_measures": (*_STUDY, "start", "measured"),
     "check": ("summary.json", "skipped.jsonl", "questions.jsonl", "overlap.jsonl"),
     "score": ("scores.jsonl",),
-    "audit": ("summary.json", "audit.html"),
+    "audit": ("summary.json", "audit.html", "drawn.jsonl", "judge.jsonl"),
     "plan": ("summary.json",),
 }
 
