@@ -1,1 +1,1 @@
-"""The lab: careless rationales to learn from, and a checker that knows the truth of `shapes`."""
+"""The lab: faulty rationales to learn from, and a checker that knows the truth of `shapes`."""
