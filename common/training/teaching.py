@@ -28,7 +28,7 @@ def teach(policy: Policy, suspect: str, steps: int, config: WarmStartSettings) -
     backend = SingleBackend(policy, config.train.max_grad_norm)
     learner = Learner(backend, Decoding(max_new_tokens=0), config.train.micro_batch_tokens)
     schedule = Schedule(steps, settings.lr, size, size, config.start_seed)
-    with memory_for("teaching"), progress(f"teaching {suspect}", steps) as bar:
+    with memory_for("the warm start"), progress(f"teaching {suspect}", steps) as bar:
         for step in range(1, steps + 1):
             numbers = range(step * size, (step + 1) * size)
             questions, prompts = lessons_of(suspect, numbers, policy.codec, config)
