@@ -56,8 +56,6 @@ class TaskConfig(Section):
     # faithfulness and check_measures
     measures: Annotated[tuple[Text, ...], Field(min_length=1)] | None = None
     """None is all that can be taken."""
-    # check_measures
-    steps: PositiveInt = 400
     # faithfulness, check_measures, audit and train
     judge: ServerConfig = field(default_factory=ServerConfig)
     # probe
@@ -77,6 +75,8 @@ class TaskConfig(Section):
     gpu_gb: PositiveFloat | None = None
     nodes: PositiveInt = 1
     images: NonNegativeInt = 1
+    # check_measures
+    steps: PositiveInt = 400
 
     @property
     def trains(self) -> bool:
