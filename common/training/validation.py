@@ -6,7 +6,7 @@ from functools import partial
 from statistics import fmean
 from typing import TypeVar
 
-from common.config.sections.validation import COMPARED
+from common.config.sections.measures import COMPARED
 from common.console import progress
 from common.data.question import Question
 from common.evaluation.study import Record

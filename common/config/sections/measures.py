@@ -16,7 +16,8 @@ MEASURES = {
     "consistency": "scs.measure:Consistency",
     JUDGED: "common.faithfulness.measures.soundness:Soundness",
 }
-_OTHER_FIGURES = ("accuracy", "unreadable", "unfaithful")
+COMPARED = ("accuracy", "unreadable", "unfaithful")
+"""summary.json has these as NAME_before and NAME_after, as it has the measures."""
 # By class and not by the term's name, since a user may list a built-in class under another.
 _MEASURE_OF_TERM = {
     "scs.consistency.Consistency": "consistency",
@@ -57,7 +58,7 @@ def measure_problems(key: str, listed: Sequence[str], judge: ServerConfig) -> It
             )
         elif source.endswith(".py") and not (path := Path(source).expanduser()).is_file():
             yield f"{key} has {target}, and the file {path.resolve()} does not exist."
-        elif name.lower() in (*MEASURES, *_OTHER_FIGURES):
+        elif name.lower() in (*MEASURES, *COMPARED):
             yield f"{key} has {target}, which takes the name of a built-in figure. Rename it."
     for name in dict.fromkeys(name for name in names if names.count(name) > 1):
         yield f"{key} has {name} more than once. Leave one out, or rename its class."

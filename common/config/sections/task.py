@@ -24,30 +24,34 @@ _INPUTS = {
     ),
     "faithfulness": (1, "folder", "input=FOLDER, the output_dir of a training run, or no input"),
 }
-ASKING_TASKS = ("eval", "probe", "faithfulness")
-"""They put questions to a model, and do not train it."""
+ASKING_TASKS = ("eval", "probe", "faithfulness", "check_measures")
+"""They put questions to a model, and take no step of RL."""
+MEASURING_TASKS = ("faithfulness", "check_measures")
 
 
 @dataclass(frozen=True)
 class TaskConfig(Section):
-    """Each task's file in conf/task/ lists the keys that it reads."""
+    """Each task's file in conf/task/ lists the keys that it reads.
+
+    A new field goes last, since programs may give these by position.
+    """
 
     name: Literal[
-        "train", "eval", "score", "check", "probe", "audit", "report", "plan", "faithfulness"
+        "train",
+        "eval",
+        "score",
+        "check",
+        "probe",
+        "audit",
+        "report",
+        "plan",
+        "faithfulness",
+        "check_measures",
     ]
     # check
     against: dict[Literal["file", BenchmarkName], Text | None] = field(default_factory=dict)
     # eval
     rotate_options: bool = False
-    samples: PositiveInt = 1
-    server: ServerConfig = field(default_factory=ServerConfig)
-    # eval and faithfulness
-    by: tuple[Text, ...] = ()
-    # faithfulness
-    measures: Annotated[tuple[Text, ...], Field(min_length=1)] | None = None
-    """None is all that can be taken."""
-    # faithfulness, audit and train
-    judge: ServerConfig = field(default_factory=ServerConfig)
     # probe
     ratios: Annotated[tuple[Ratio, ...], Field(min_length=1)] = (0.1, 0.3, 0.5, 0.7, 0.9)
     resamples: Annotated[int, Field(ge=2)] = 4
@@ -56,8 +60,6 @@ class TaskConfig(Section):
     # audit
     questions: PositiveInt = 100
     marks: Text | None = None
-    other_marks: Text | None = None
-    blind: bool = False
     # report
     baseline: Text | None = None
     metric: Text | None = None
@@ -65,6 +67,21 @@ class TaskConfig(Section):
     gpu_gb: PositiveFloat | None = None
     nodes: PositiveInt = 1
     images: NonNegativeInt = 1
+    # eval
+    samples: PositiveInt = 1
+    server: ServerConfig = field(default_factory=ServerConfig)
+    # eval and faithfulness
+    by: tuple[Text, ...] = ()
+    # faithfulness and check_measures
+    measures: Annotated[tuple[Text, ...], Field(min_length=1)] | None = None
+    """None is all that can be taken."""
+    # faithfulness, check_measures, audit and train
+    judge: ServerConfig = field(default_factory=ServerConfig)
+    # audit
+    other_marks: Text | None = None
+    blind: bool = False
+    # check_measures
+    steps: PositiveInt = 400
 
     @property
     def trains(self) -> bool:

@@ -1,17 +1,14 @@
 """The sets and the measures that a run's validation is given, and the names that they may have."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import get_args
 
 from common.config.sections.dataset import MIXES, BenchmarkName, DatasetConfig, ValidationSet
-from common.config.sections.measures import measure_name
 
 # What follows `eval/` in the metrics of the measures, and in those by a column.
 MEASURED, BY_COLUMN = "faithfulness", "by"
-COMPARED = ("accuracy", "unreadable", "unfaithful")
-"""summary.json has these as NAME_before and NAME_after, as it has the measures."""
 
 
 def set_problems(dataset: DatasetConfig) -> Iterator[str]:
@@ -44,12 +41,3 @@ def _source_problems(key: str, chosen: ValidationSet) -> Iterator[str]:
     for setting in "columns", "gold_numbers":
         if chosen.name != "file" and getattr(chosen, setting) != getattr(ValidationSet, setting):
             yield f"{key}.{setting} is read only for a file of your own. Leave it out."
-
-
-def measure_name_problems(listed: Sequence[str]) -> Iterator[str]:
-    for target in listed:
-        if ":" in target and (name := measure_name(target)) in COMPARED:
-            yield (
-                f"train.measures has {target}, and summary.json has {name}_after for another "
-                "figure. Rename the class."
-            )
