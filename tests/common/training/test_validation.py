@@ -213,7 +213,7 @@ def test_a_response_is_sampled_once_and_sft_trains_on_no_measure(plain, tmp_path
     ("override", "message"),
     [
         (f"train.measures=[{OWN}:Idle]", "no class with a `measure` method"),
-        (f"train.measures=[{OWN}:Accuracy]", "summary.json has accuracy_after"),
+        (f"train.measures=[{OWN}:Accuracy]", "takes the name of a built-in figure"),
         ("train.eval_by=[kinds]", "train.eval_by has kinds, .* Did you mean kind?"),
         ("train.eval_by=[scene] train.eval_questions=150", "scene, which takes 150 values"),
     ],
