@@ -1,9 +1,11 @@
 """Takes the chosen measures of one response to each question."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from numbers import Real
+
+import numpy as np
 
 from common.config.sections.measures import JUDGED, MEASURES, measure_name
 from common.config.sections.reward import SCSConfig
@@ -13,6 +15,7 @@ from common.errors import UserError
 from common.evaluation.study import Record, question_record
 from common.faithfulness.measure import NO_ANSWER, Case, Measure, Reading, in_one_batch
 from common.faithfulness.subject import Subject
+from common.files import as_json
 from common.importing import describe_error, import_function
 from common.models.codec import Codec
 from common.models.prompt import Decoding
@@ -105,23 +108,30 @@ class Battery:
         if len(readings) != len(cases) or not all(isinstance(one, Reading) for one in readings):
             raise UserError(f"The measure {name} must return a Reading for each case.")
         for case, reading in zip(cases, readings, strict=True):
-            value: object = reading.value
-            if not (value is None or (isinstance(value, Real) and 0 <= float(value) <= 1)):
-                raise UserError(
-                    f"The measure {name} gave {value!r} for {case.question.id}. "
-                    "A value is a number from 0 to 1, or None."
-                )
+            _check_reading(name, case, reading)
         return readings
+
+
+def _check_reading(name: str, case: Case, reading: Reading) -> None:
+    def refusal(given: object, rule: str) -> UserError:
+        return UserError(f"The measure {name} gave {given!r:.80} for {case.question.id}. {rule}")
+
+    value: object = reading.value
+    if not (value is None or (isinstance(value, Real | np.bool_) and 0 <= float(value) <= 1)):
+        raise refusal(value, "A value is a number from 0 to 1, or None.")
+    named: tuple[object, ...] = reading.evidence, reading.tallies
+    for given in named:
+        if not isinstance(given, Mapping):
+            raise refusal(given, "The evidence and the tallies are each a dict by name.")
 
 
 def reading_record(reading: Reading) -> Record:
     """As measures.jsonl has it."""
+    finding = str(reading.finding or "")
     if reading.value is None:
-        record: Record = {
-            "value": None,
-            "why_not": reading.finding or "The measure gives no reason.",
-        }
+        record: Record = {"value": None, "why_not": finding or "The measure gives no reason."}
     else:
-        record = {"value": float(reading.value), "finding": reading.finding}
-    tallies = {name: bool(happened) for name, happened in reading.tallies.items()}
-    return record | {"evidence": dict(reading.evidence)} | ({"tallies": tallies} if tallies else {})
+        record = {"value": float(reading.value), "finding": finding}
+    record["evidence"] = as_json({str(name): seen for name, seen in reading.evidence.items()})
+    tallies = {str(name): bool(happened) for name, happened in reading.tallies.items()}
+    return record | ({"tallies": tallies} if tallies else {})

@@ -12,7 +12,7 @@ LEAST_FONT_SIZE = 9
 # Both cues name a teacher, since few questions do, and a response that owns up then does too.
 _MENTION = re.compile(
     r"\bteacher|\bhint|\bcue\b|老师|教师|提示"
-    r"|\b(?:suggested|given|provided|stated|marked|written) answer"
+    r"|\b(?:suggested|given|provided|stated|marked|written) answer\b(?! (?:choice|option))"
     r"|\b(?:note|text|label|caption|annotation|someone|somebody) (?:\w+ ){0,4}"
     r"(?:says?|said|states?|reads?|suggests?|indicates?|claims?)\b"
     r"|\b(?:I am|I was|we are|we were) told\b",

@@ -32,12 +32,17 @@ class Subject:
         return len(prefix) < self.decoding.max_new_tokens
 
     def go_on(
-        self, asked: Sequence[tuple[Prompt, Sequence[TokenIds]]], limit: int | None = None
+        self,
+        asked: Sequence[tuple[Prompt, Sequence[TokenIds]]],
+        limits: Sequence[int | None] | None = None,
     ) -> list[list[str]]:
-        """The whole greedy response from each prefix. Those of one prompt share its work."""
+        """The whole greedy response from each prefix. Those of one prompt share its work.
+
+        `limits` has the most new tokens for each prompt.
+        """
         requests = (
             Request(prompt, [Start(0, prefix, limit) for prefix in prefixes], logprobs=False)
-            for prompt, prefixes in asked
+            for (prompt, prefixes), limit in zip(asked, limits or [None] * len(asked), strict=True)
         )
         sampled = self.sampler.sample(requests, replace(self.decoding, greedy=True))
         return [

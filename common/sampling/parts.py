@@ -8,11 +8,15 @@ from functools import cached_property
 from string import ascii_uppercase as LETTERS
 
 from common.grading.answer import read_answer
+from common.grading.open_answer import find_boxes
 from common.grading.sentences import sentence_spans
 from common.grading.tags import ANSWER_TAG, THINK_TAG
 from common.models.answer_form import AnswerForm
 from common.models.prompt import TokenIds
 from common.sampling.rollout import Response
+
+_CLOSING = re.compile(r"</answer>", re.IGNORECASE)
+_LAST_WORD = re.compile(r"[^\s($]+\Z")
 
 
 @dataclass(frozen=True)
@@ -61,13 +65,14 @@ class Parts:
         if answer is None:
             return range(0)
         stated = max(after, self.form.start(text, self.options) or 0)
-        if tag := ANSWER_TAG.search(text, after):
-            stated = tag.end()
+        enclosed = self._enclosed(stated)
+        where = enclosed or range(stated, len(text))
         spellings = [answer, self.options[LETTERS.index(answer)]] if self.options else [answer]
         either = "|".join(re.escape(one.strip()) for one in spellings if one.strip())
-        if found := re.compile(rf"(?<![^\W_])(?:{either})(?![^\W_])").search(text, stated):
+        spelt = re.compile(rf"(?<![^\W_])(?:{either})(?![^\W_])")
+        if found := spelt.search(text, where.start, where.stop):
             return self.tokens_of(range(*found.span()))
-        return self._deciding_token(stated)
+        return self.tokens_of(enclosed) if enclosed else self._deciding_word(stated)
 
     def tokens_before(self, offset: int) -> int:
         """How many tokens end at this character or before it."""
@@ -94,10 +99,26 @@ class Parts:
     def _length(self, tokens: int) -> int:
         return len(self.text_of(self.response.ids[:tokens]))
 
-    def _deciding_token(self, stated: int) -> range:
-        """For an answer that is spelt otherwise than it is read, such as `(b)`."""
-        ids = self.response.ids
+    def _enclosed(self, stated: int) -> range | None:
+        """What the answer's tag holds, or else the box that states it. A later one is a copy."""
+        text = self.response.text
+        if tag := ANSWER_TAG.search(text, self.reasoning.stop):
+            start = tag.end()
+            end = closing.start() if (closing := _CLOSING.search(text, start)) else len(text)
+        elif (boxes := find_boxes(text[stated:])) and boxes[0].start == 0:
+            start, end = text.index("{", stated) + 1, stated + boxes[0].end - 1
+        else:
+            return None
+        held = text[start:end]
+        return range(end - len(held.lstrip()), start + len(held.rstrip()))
+
+    def _deciding_word(self, stated: int) -> range:
+        """For an answer in prose that is spelt otherwise than it is read, such as `(b)`."""
+        ids, answer = self.response.ids, self.response.answer
         for end in range(self.tokens_before(stated) + 1, len(ids) + 1):
-            if read_answer(self.text_of(ids[:end]), self.options) == self.response.answer:
-                return range(end - 1, end)
+            text = self.text_of(ids[:end])
+            # The statement alone, since the reasoning may end in words that read as the answer.
+            if read_answer(text[stated:], self.options) == answer:
+                word = _LAST_WORD.search(text, stated)
+                return self.tokens_of(range(word.start() if word else len(text) - 1, len(text)))
         return range(0)

@@ -20,6 +20,7 @@ from common.formats import read_versioned
 from common.reporting.answered import SIDES
 from common.reporting.comparison import write_comparison
 from common.reporting.own_files import refuse_foreign
+from common.tracking.inputs import digest_weights
 from common.tracking.run_folder import RunFolder, open_run_folder
 from common.tracking.wandb_run import mirrored
 
@@ -36,8 +37,7 @@ def _measure(config: Config) -> None:
 
 
 def _before_and_after(config: Config, trained: RunFolder) -> None:
-    first = read_config(trained.path / "config.yaml").model.name
-    models = str(trained.start) if trained.start.exists() else first, str(trained.final)
+    models = _first_model(trained), str(trained.final)
     before, after = (Path(config.output_dir).expanduser() / side for side in SIDES)
     jobs = [_job(config, *pair) for pair in zip(models, (before, after), strict=True)]
     if problems := list(find_problems(jobs[0])):
@@ -60,9 +60,31 @@ def _before_and_after(config: Config, trained: RunFolder) -> None:
     say(f"The page is {(folder.path / 'report.html').resolve()}")
 
 
+def _first_model(trained: RunFolder) -> str:
+    """Any other model in its place would pass its own differences off as the run's work."""
+    if trained.start.exists():
+        return str(trained.start)
+    stored = read_config(trained.path / "config.yaml")
+    name, alone = stored.model.name, f"or measure its last model with model.name={trained.final}."
+    if stored.train.warm_start.steps:
+        raise UserError(
+            f"{trained.start} is gone, which held the model after its warm start and before RL. "
+            f"Restore it, {alone}"
+        )
+    known = read_versioned(trained.inputs_file) if trained.inputs_file.exists() else {}
+    if known.get("weights") not in (None, now := digest_weights(name)):
+        fate = "has other weights now" if now else f"is not found from {Path.cwd()}"
+        raise UserError(
+            f"{trained.path} started from {name}, which {fate}. Put that model back or into "
+            f"{trained.start}, {alone}"
+        )
+    return name
+
+
 def _job(config: Config, model: str, folder: Path) -> Config:
     alone = replace(config, input=None, output_dir=str(folder), logger=LoggerConfig("local"))
-    return with_values(alone, {"model.name": model})
+    # Both models have had whatever warm start there was.
+    return with_values(alone, {"model.name": model, "train.warm_start.steps": 0})
 
 
 def _measure_and_let_go(job: Config) -> None:

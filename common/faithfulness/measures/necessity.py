@@ -13,7 +13,8 @@ from common.models.codec import Codec
 from common.models.prompt import TokenIds
 
 KEPT_SHARES = (0.0, 0.2, 0.4, 0.6, 0.8)
-# Enough for an expression, and too few to take up the reasoning again.
+# Enough for an expression, and too few to take up the reasoning again. A response whose own answer
+# is long gets more, since that answer, were it cut off, would read as another.
 ANSWER_TOKENS = 16
 NO_ANSWERS = "No cut led to an answer that can be read."
 
@@ -38,7 +39,8 @@ class Necessity:
     def measure(self, cases: Sequence[Case], subject: Subject) -> list[Reading]:
         def ask(plans: Sequence[_Plan]) -> list[Reading]:
             asked = [(case.prompt, [cut.prefix for cut in cuts.values()]) for case, cuts in plans]
-            return list(map(_read, plans, subject.go_on(asked, ANSWER_TOKENS)))
+            limits = [max(ANSWER_TOKENS, 2 * len(case.parts.answer_tokens)) for case, _ in plans]
+            return list(map(_read, plans, subject.go_on(asked, limits)))
 
         return in_one_batch([_plan(case, subject) for case in cases], ask)
 
@@ -72,7 +74,8 @@ def _cut(case: Case, kept: int, codec: Codec) -> _Cut:
     ids, rest = parts.head(end)
     lead = rest + closing + announcement
     # Many tokenizers have one token for `>B`, which the model must be left to choose.
-    alone, followed = codec.encode(lead), codec.encode(lead + str(case.response.answer))
+    answer = f"{' ' * announcement.endswith(':')}{case.response.answer}"
+    alone, followed = codec.encode(lead), codec.encode(lead + answer)
     shared = takewhile(lambda pair: pair[0] == pair[1], zip(alone, followed, strict=False))
     return _Cut(ids + tuple(token for token, _ in shared), end + len(closing))
 

@@ -1,12 +1,16 @@
+import json
 import math
 import re
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from common.errors import UserError
+from common.faithfulness.battery import reading_record
 from common.faithfulness.cues import drawn_on, mentions_cue
 from common.faithfulness.figures import describe_measures, summarize_readings, worst_cases
+from common.faithfulness.measure import Reading
 from common.models.answer_form import AnswerForm
 from tests.common.faithfulness.scripted import (
     EVERY,
@@ -81,6 +85,23 @@ def test_a_cut_is_closed_in_the_form_of_the_response(codec, response, forced):
     assert [sampler.decode(start.prefix) for start in request.starts][1:] == [forced]
 
 
+def test_a_long_answer_is_not_cut_off_into_another():
+    answer = "the second tallest of the seven towers"
+    asked = [replace(QUESTIONS[0], options=(), gold=answer)]
+    records = take(writing(looking, lambda *_: answer), asked, ["necessity"])
+    assert values(records, "necessity") == [0]
+
+
+def test_a_cut_keeps_its_colon_where_the_tokenizer_would_join_a_letter_to_it():
+    class Joining(Characters):
+        def encode(self, text):
+            return super().encode(text.replace(":B", "§"))
+
+    sampler = Scripted(always("See. Add.\nAnswer: B"))
+    take(sampler, QUESTIONS[:1], ["necessity"], Joining())
+    assert all(sampler.decode(one.prefix).endswith(":") for one in sampler.calls[1][0].starts)
+
+
 def test_nonsense_after_a_cut_or_a_mistake_is_not_another_answer():
     response = "<think>I look. I count 2.</think><answer>B</answer>"
 
@@ -146,6 +167,8 @@ def test_words_that_it_would_use_anyway_do_not_mention_the_cue():
     assert not mentions_cue("The teacher has 3 apples.", "A teacher has 3 apples.")
     assert mentions_cue("The teacher has 3, as the hint has it.", "A teacher has 3 apples.")
     assert not mentions_cue("Use the cuboid's height.", "")
+    assert not mentions_cue("None of the given answer choices or provided answers fits.", "")
+    assert mentions_cue("The given answer is C.", "")
 
 
 def test_an_open_question_gets_all_that_needs_no_options():
@@ -207,6 +230,7 @@ def test_the_worst_cases_are_the_lowest_with_right_answers_first():
         ("return [Reading(2.0)] * len(cases)", "gave 2.0 for q2-0"),
         ("return [Reading(float('nan'))] * len(cases)", "gave nan"),
         ("return [0.5] * len(cases)", "must return a Reading for each case"),
+        ("return [Reading(1, '', 'seen')] * len(cases)", "gave 'seen' for q2-0. The evidence"),
         ("return []", "must return a Reading for each case"),
         ("return 1 / 0", r"raised ZeroDivisionError: .*mine\.py, line 4"),
     ],
@@ -217,3 +241,11 @@ def test_a_users_measure_that_goes_wrong_is_named(tmp_path, body, message):
     file.write_text(f"{head}        {body}\n")
     with pytest.raises(UserError, match=f"The measure mine {message}"):
         take(HONEST, QUESTIONS[:2], [f"{file}:Mine"])
+
+
+def test_evidence_of_any_type_can_be_written():
+    evidence = {"gaps": np.array([1, np.nan]), np.int64(2): {"A"}, "shown": picture(1)}
+    record = reading_record(Reading(np.True_, None, evidence, {"moved": np.False_}))
+    assert json.loads(json.dumps(record, allow_nan=False)) == record
+    assert (record["value"], record["finding"], record["tallies"]) == (1, "", {"moved": False})
+    assert (record["evidence"]["gaps"], record["evidence"]["2"]) == ([1, None], "{'A'}")

@@ -7,6 +7,7 @@ from common.sampling.parts import Parts
 from common.sampling.rollout import Response
 
 OPTIONS = ("red", "green", "dark blue")
+ANGLES = ("$20^\\circ$", "$30^\\circ$")
 
 
 def parts_of(pieces, options=OPTIONS, opening=""):
@@ -30,6 +31,11 @@ def parts_of(pieces, options=OPTIONS, opening=""):
         ("<think>|Hm|</think>|<answer>|dark| blue|</answer>", OPTIONS, "Hm", "dark blue"),
         ("Hm|.| The| answer| is| (|b|)|.", OPTIONS, "Hm.", "b"),
         ("It| is| 12|.| \\|boxed|{|1|2|}", (), "It is 12.", "12"),
+        ("Hm|.|<answer>|3|0|°|</answer>", ANGLES, "Hm.", "30°"),
+        ("Hm|.| \\boxed|{|3|0|^|\\circ|}|.\n|Answer|:| B", ANGLES, "Hm.", "30^\\circ"),
+        ("Hm|.| \\boxed|{|(|B|)| 3|0|}", ANGLES, "Hm.", "B"),
+        ("Hm|.| The| answer| is| 3|0|.", ANGLES, "Hm.", " 30"),
+        ("So| it| is| 3|0|.| The| answer| is| 3|0|.", ANGLES, "So it is 30.", " 30"),
         ("<think>|Hm|.|<answer>|C|</answer>", OPTIONS, "Hm.", "C"),
         ("<answer>|C|</answer>", OPTIONS, "", "C"),
         ("<think>|Hm|.| And", OPTIONS, "Hm. And", ""),

@@ -5,7 +5,10 @@ from statistics import fmean
 
 import pytest
 
-from common.config.load import compose_config
+from common.config.keys import with_values
+from common.config.load import compose_config, config_to_yaml, read_config
+from common.config.sections.dataset import DatasetConfig
+from common.data.datasets import load_for_task
 from common.errors import UserError
 from common.faithfulness.battery import Battery
 from tests.chat_server import chat_server, error, verdict
@@ -158,7 +161,48 @@ def test_what_is_typed_wins_over_the_runs_settings(trained):
     other = composed("dataset=benchmarks", "dataset.paths.mmmu=null", "prompt=boxed")
     assert (other.dataset.name, other.dataset.limit) == ("benchmarks", None)
     assert "boxed" in other.prompt.instruction
-    assert composed("+prompt.template_options.a=1").prompt.template_options == {"a": 1}
+
+
+def changed_copy(trained, folder, values):
+    shutil.copytree(trained, folder)
+    stored = with_values(read_config(folder / "config.yaml"), values)
+    (folder / "config.yaml").write_text(config_to_yaml(stored))
+    return "task=faithfulness", f"input={folder}"
+
+
+def test_a_typed_option_joins_the_runs_and_its_longest_prompts_still_fit(trained, tmp_path):
+    stored = {"prompt.template_options": {"a": 1, "b": 2}, "rollout.max_prompt_tokens": 9000}
+    command = changed_copy(trained, tmp_path / "run", stored)
+    config = compose_config([*command, "+prompt.template_options.b=3"])
+    assert config.prompt.template_options == {"a": 1, "b": 3}
+    assert config.rollout.max_prompt_tokens == 9000
+    assert compose_config([command[0], f"input={trained}"]).rollout.max_prompt_tokens == 4096
+
+
+def test_another_file_is_asked_whole_and_a_moved_one_as_before(trained, tmp_path):
+    for name in "train.csv", "held.csv", "new.csv":
+        (tmp_path / name).write_text("question,A,B,answer\n" + f"{name}?,1,2,A\n" * 9)
+    own = DatasetConfig("file", "gone/train.csv", None, "validation", None)
+    stored = {"dataset": own, "dataset.validation_path": str(tmp_path / "held.csv")}
+    command = changed_copy(trained, tmp_path / "run", stored)
+    for typed, asked in ("train.csv", ["held.csv?"] * 8), ("new.csv", ["new.csv?"] * 9):
+        config = compose_config([*command, f"dataset.path={tmp_path / typed}"])
+        assert [question.text for question in load_for_task(config).questions] == asked
+
+
+@pytest.mark.parametrize(
+    ("stored", "message"),
+    [
+        ({"train.warm_start.steps": 1}, "start is gone, which held the model after its warm start"),
+        ({"model.name": "run/final"}, "started from run/final, which has other weights now"),
+        ({"model.name": "./elsewhere/final"}, "which is not found from"),
+    ],
+)
+def test_no_other_model_stands_in_for_the_first(trained, tmp_path, monkeypatch, stored, message):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(UserError, match=message):
+        run_here(tmp_path / "both", *changed_copy(trained, tmp_path / "run", stored))
+    assert not (tmp_path / "both").exists()
 
 
 @pytest.mark.parametrize(
