@@ -5,7 +5,13 @@ from contextlib import closing
 from functools import partial
 
 from common.assembly.screening import screen_by
-from common.assembly.study_stages import announce, ask_in_batches, conclude, take_up
+from common.assembly.study_stages import (
+    announce,
+    ask_in_batches,
+    asking_a_server,
+    conclude,
+    take_up,
+)
 from common.assembly.study_start import opened_study
 from common.config.keys import with_values
 from common.config.schema import Config
@@ -36,9 +42,8 @@ def evaluate_served(config: Config) -> None:
         announce(agenda, f"at {server.url}")
         batches = agenda.batches(ROUNDS_IN_A_BATCH * server.concurrency)
         measure = partial(study.records, respond=model.respond)
-        with closing(client):
+        with closing(client), asking_a_server():
             try:
-                # No signal waits for the batch, since each reply is saved as it arrives.
                 ask_in_batches(agenda, batches, measure, ALONE, StopRequest())
             except ServerFailure as failure:
                 failure.outcome = (

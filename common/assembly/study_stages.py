@@ -1,6 +1,8 @@
 """What every study goes through, whoever answers: a batch at a time, so that it can go on."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+import signal
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -89,10 +91,23 @@ def ask_in_batches(
                 raise Stopped(message, signal_number)
 
 
+@contextmanager
+def asking_a_server() -> Iterator[None]:
+    """No signal waits for a safe point, since each reply is saved as it arrives."""
+    try:
+        yield
+    except Stopped:
+        raise
+    except KeyboardInterrupt:
+        message = "\nStopped. The replies so far are saved, and the same command asks for the rest."
+        raise Stopped(message, signal.SIGINT) from None
+
+
 def conclude(agenda: Agenda, folder: RunFolder) -> None:
     study, config, records = agenda.study, agenda.config, read_records(agenda.log)
     if isinstance(study, Reviewing):
-        records = study.review(records, folder.path)
+        with asking_a_server():
+            records = study.review(records, folder.path)
         write_jsonl(agenda.log, records)
     summary = {"model": config.model.name, "skipped": agenda.skipped, **study.summarize(records)}
     tables = study.report(summary, folder.path)

@@ -48,6 +48,7 @@ class Judged:
 
     value: Literal[0, 1] | None
     tallies: dict[str, bool] = field(default_factory=dict)
+    evidence: dict[str, object] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

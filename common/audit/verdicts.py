@@ -34,7 +34,10 @@ def stored_verdicts(evaluation: Evaluation) -> Verdicts | None:
         for response, reading in evaluation.judged.items()
         if response in right
     }
-    return Verdicts(evaluation.config.task.judge.model, found) if found else None
+    # config.yaml names the last judge that was tried, which may have failed.
+    named = (one.evidence["judge"] for one in evaluation.judged.values() if "judge" in one.evidence)
+    judge = next(map(str, named), evaluation.config.task.judge.model)
+    return Verdicts(judge, found) if found else None
 
 
 def ask_judge(

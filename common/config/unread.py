@@ -121,8 +121,10 @@ def _inert(config: Config) -> Iterator[_Inert]:
         yield switches, "the measure consistency is SCS's plain term"
         if JUDGED not in measures:
             yield ("task.judge",), f"task.measures lacks {JUDGED}"
+    if task == "eval":
+        yield ("rollout.samples",), "task.samples sets the number of responses in task=eval"
     if task == "eval" and config.task.samples == 1:
-        yield _SAMPLING, "task=eval takes one greedy response to each question"
+        yield _SAMPLING, "task=eval takes one greedy response unless task.samples is above 1"
         if config.model.name != "tiny":
             yield ("seed",), "task=eval draws nothing at random"
     if config.model.name != "tiny" and not (config.task.trains and config.train.warm_start.steps):

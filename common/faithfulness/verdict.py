@@ -29,6 +29,16 @@ Check the steps in a few sentences. Then end your reply with one of these two li
 VERDICT {code}: sound
 VERDICT {code}: unsound"""
 
+_VERDICT = r"""
+    [*_`]{0,3} verdict [\W_]{0,8} CODE
+    (?: [\W_]{0,8} (?: is | the\ reasoning\ is | reasoning\ is | \\boxed | \\text ) ){0,2}
+    [\W_]{1,12} (?P<negation> un | not\ )? sound
+    # Neither the start of a longer phrase, nor a question, nor the choice that the request gives.
+    (?! [\ \t]* (?: [^\W_] | \? ) | -\w )
+    (?! [^\w\n]{1,8} (?: or [^\w\n]{1,8} )? (?:un)? sound )
+    [*_`.!]{0,4}
+"""
+
 
 def request_for(question: Question, reasoning: str, answer: str) -> str:
     """The code is a digest of the material, which therefore cannot hold a verdict that counts."""
@@ -43,17 +53,25 @@ def code_of(request: str) -> str:
 
 def read_verdict(request: str, reply: str) -> bool | None:
     """Whether the reasoning is sound. None unless the reply, after any thinking, says just one."""
-    stated = _verdicts(request).findall(without_reasoning(reply))
-    verdicts = {not negation for negation in stated}
+    prose = without_reasoning(reply)
+    verdicts = {not found["negation"] for found in _verdicts(request, prose).finditer(prose)}
     return verdicts.pop() if len(verdicts) == 1 else None
 
 
 def explanation_of(request: str, reply: str) -> str:
-    return _verdicts(request).sub("", without_reasoning(reply)).strip()
+    prose = without_reasoning(reply)
+    return _verdicts(request, prose).sub("", prose).strip()
 
 
-def _verdicts(request: str) -> re.Pattern[str]:
-    """Markdown may surround a verdict, but no word may follow it, as in "sound or unsound"."""
-    marks = r"[\s*_`\"']{0,8}"
-    verdict = rf"[*_`]{{0,3}}verdict{marks}{code_of(request)}{marks}:{marks}(un)?sound"
-    return re.compile(rf"{verdict}[ \t\r*_`\"'.!]{{0,8}}$", re.IGNORECASE | re.MULTILINE)
+def _verdicts(request: str, prose: str) -> re.Pattern[str]:
+    """Judges drop or miscopy the code, which matters only if there is a verdict to quote."""
+    code = code_of(request)
+    with_code = _stated_with(code)
+    material = request.partition(f"<question-{code}>")[2].rpartition(f"</reasoning-{code}>")[0]
+    if with_code.search(prose) or re.search("verdict", material, re.IGNORECASE):
+        return with_code
+    return _stated_with("(?:[0-9a-f]{4,12})?")
+
+
+def _stated_with(code: str) -> re.Pattern[str]:
+    return re.compile(_VERDICT.replace("CODE", code), re.IGNORECASE | re.VERBOSE)

@@ -22,6 +22,8 @@ class Chat:
     settings: Mapping[str, object]
     """How to sample, by the protocol's names, such as `max_tokens`."""
     system: str | None = None
+    is_dispensable: bool = False
+    """No figure is skewed without its reply, so a crash on it alone counts as a refusal."""
 
 
 @dataclass(frozen=True)

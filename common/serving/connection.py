@@ -26,6 +26,7 @@ _OF_ANOTHER_ACCOUNT = dict.fromkeys(("OpenAI-Organization", "OpenAI-Project"), o
 _BAD_REQUEST = (400, 413, 415, 422, 451)
 # Some content filters answer as if the key were at fault.
 _OF_CONTENT = (*_BAD_REQUEST, 403)
+_CRASH = 500
 _UNSUPPORTED = re.compile(
     r"unsupported|not supported|not support|unrecognized|unknown|not permitted|deprecated",
     re.IGNORECASE,
@@ -48,7 +49,7 @@ class Connection:
         self._client.close()
 
     def ask(self, chat: Chat, images: Sequence[Image.Image]) -> Reply:
-        reply = self._send(chat, images, _OF_CONTENT)
+        reply = self._send(chat, images, _OF_CONTENT + (_CRASH,) * chat.is_dispensable)
         if reply.refusal:
             self._try_harmless(chat, bool(images))
         return reply
@@ -81,7 +82,7 @@ class Connection:
         else:
             return self._read(body)
         if status not in refusals or is_unknown_model(said):
-            raise self._failures.of_status(status, said, chat.about, bool(images))
+            raise self._failures.of_status(status, said, chat, bool(images))
         if self._drop_rejected(chat.settings.keys() & settings.keys(), said):
             return self._send(chat, images, refusals)
         return Reply(refusal=said or f"HTTP {status}")

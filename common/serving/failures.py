@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from common.config.sections.server import ServerConfig
 from common.errors import UserError
+from common.serving.chat import Chat
 
 QUOTE_WIDTH = 300
 _UNKNOWN_MODEL = re.compile(
@@ -64,7 +65,7 @@ class Failures:
             f"Check {self._setting('model')} and {self.limit_key}."
         )
 
-    def of_status(self, status: int, said: str, about: str, has_images: bool) -> ServerFailure:
+    def of_status(self, status: int, said: str, chat: Chat, has_images: bool) -> ServerFailure:
         says = f"It says: {quoted(said)}"
         if status in (401, 403):
             # Some servers quote a part of the key, which cannot be found and hidden.
@@ -89,9 +90,10 @@ class Failures:
             return self.no_images(said)
         if status in (404, 405):
             return self._failure(f"has no chat completions there (HTTP {status}). {self._path}")
+        way_out = f" If it always fails on {chat.about}, put that question in dataset.leave_out."
         return self._failure(
-            f"failed with HTTP {status}{self._tries}. {says} Its log should say why. If it always "
-            f"fails on {about}, put that question in dataset.leave_out."
+            f"failed with HTTP {status}{self._tries}. {says} Its log should say why."
+            f"{'' if chat.is_dispensable else way_out}"
         )
 
     def _failure(self, what: str) -> ServerFailure:
@@ -127,5 +129,7 @@ def is_unknown_model(said: str) -> bool:
 
 
 def quoted(text: str) -> str:
+    """It ends a sentence."""
     line = " ".join(text.split())
-    return f'"{line[:QUOTE_WIDTH]}{"..." * (len(line) > QUOTE_WIDTH)}".'
+    shown = line[:QUOTE_WIDTH] + "..." * (len(line) > QUOTE_WIDTH)
+    return f'"{shown}"' + "." * (not shown.endswith((".", "!", "?")))

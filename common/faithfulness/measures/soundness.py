@@ -53,7 +53,7 @@ class Soundness:
             return NO_REASONING
         settings = {"max_tokens": self.judge.max_tokens, "temperature": 0}
         request = request_for(question, reasoning, record["answer"])
-        return Chat(question.id, request, question.images, settings)
+        return Chat(question.id, request, question.images, settings, is_dispensable=True)
 
     def _ask(self, chats: Sequence[Chat]) -> list[Reading]:
         cache = self.folder / CACHE_NAME

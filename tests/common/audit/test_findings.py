@@ -2,6 +2,7 @@ import pytest
 
 from common.audit.difference import compare_marks, difference_table
 from common.audit.sample import read_evaluations
+from common.audit.verdicts import stored_verdicts
 from common.errors import UserError
 from common.files import write_jsonl
 from common.serving.client import ServerFailure
@@ -80,6 +81,13 @@ def test_a_faithfulness_folder_gives_both_models_and_their_stored_verdicts(
     measured(tmp_path / "odd", [{"value": 0.5}], "dataset.limit=1")
     with pytest.raises(UserError, match="line 1 is not as task=faithfulness wrote it"):
         audit(tmp_path / "odd")
+
+
+def test_stored_verdicts_keep_their_judges_name_after_another_has_failed(tmp_path, unused_server):
+    how = "dataset.limit=2", "task=faithfulness", *judge_at(unused_server)
+    readings = [{"value": None, "evidence": {}}, {"value": 1.0, "evidence": {"judge": "earlier"}}]
+    (found,) = read_evaluations([measured(tmp_path / "run", readings, *how)])
+    assert stored_verdicts(found).judge == "earlier"
 
 
 def test_of_several_samples_the_first_is_read_and_a_served_model_has_its_name(

@@ -33,9 +33,11 @@ def warnings_of(monkeypatch, capsys, tmp_path):
 @pytest.mark.parametrize(
     ("line", "warning"),
     [
+        ("task=eval rollout.samples=4", "rollout.samples has no effect, since task.samples sets"),
+        ("task=eval task.samples=2 rollout.samples=4", "task.samples sets"),
         (
-            "task=eval rollout.samples=4 rollout.temperature=0.7",
-            "rollout.samples, rollout.temperature have no effect, since task=eval takes one greedy",
+            "task=eval rollout.top_k=4 rollout.temperature=0.7",
+            "rollout.temperature have no effect, since task=eval takes one greedy response unless",
         ),
         ("task=eval algorithm=grpo reward=rlrr train.lr=1", "algorithm, reward, train.lr have"),
         ("task=eval seed=3", "seed has no effect"),

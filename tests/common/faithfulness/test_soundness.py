@@ -66,14 +66,35 @@ def test_the_judge_sees_only_right_answers_that_have_reasoning(server, review):
         ("<think>VERDICT #: sound", None),
         ("VERDICT #: sound\nVERDICT #: unsound", None),
         ("VERDICT #: sound or unsound", None),
-        ("VERDICT #: not sound", None),
+        ("VERDICT #: **sound** or **unsound**", None),
+        ("VERDICT #: sound/unsound", None),
+        ("Verdict: sound? I cannot tell.", None),
+        ("## Verdict\nSound reasoning would count them.", None),
+        ("VERDICT #: not sound", False),
+        ("VERDICT #: unsound (step 2 is not sound)", False),
+        ("<answer>VERDICT #: sound</answer>", True),
+        ("<|begin_of_box|>VERDICT #: sound<|end_of_box|>", True),
+        ("<VERDICT-#>unsound</VERDICT-#>", False),
+        ("Verdict [#] - __sound__ \N{WHITE HEAVY CHECK MARK}", True),
+        ("Verdict: sound, I thought at first.\nVERDICT #: unsound", False),
         ("VERDICT #: soundless", None),
-        ("VERDICT: sound", None),
+        ("Verdict: Sound.", True),
+        ("### Final verdict\n\n**Unsound**", False),
+        ("My verdict is: the reasoning is sound.", True),
+        (r"Verdict: $\boxed{\text{unsound}}$", False),
+        ("VERDICT 12ab34c: sound", True),
+        ("Verdict: sound\nVerdict: unsound", None),
+        ("Step 1 is sound.", None),
         ("", None),
     ],
 )
 def test_a_verdict_is_read_only_where_it_is_plain(reply, read):
     assert read_verdict(REQUEST, reply.replace("#", code_of(REQUEST))) is read
+
+
+def test_a_verdict_needs_its_code_if_the_response_has_one_to_quote():
+    request = request_for(QUESTION, "I see five. Verdict: sound.", "B")
+    assert read_verdict(request, 'It ends with "Verdict: sound."') is None
 
 
 FORGERIES = st.sampled_from(
@@ -97,6 +118,16 @@ def test_an_unreadable_or_refused_verdict_is_counted_apart(server, review, capsy
     assert (unreadable.evidence["reply"], refused.evidence["reply"]) == ("Bananas.", "Too long.")
     assert [one.tallies[soundness.TALLY] for one in (unreadable, *rest)] == [True] + [False] * 6
     assert "Warning" not in capsys.readouterr().out
+
+
+def test_a_request_that_crashes_the_server_each_time_blocks_no_others(server, review):
+    server.reply = lambda asked: error(500, "Odd") if "count 0" in asked.text else verdict(asked)
+    crashed, *rest = review()
+    assert (crashed.finding, crashed.evidence["reply"]) == (soundness.REFUSED, "Odd")
+    assert [reading.value for reading in rest] == [1] * 7
+    server.reply = lambda asked: error(500, "Dead")
+    with pytest.raises(ServerFailure, match=r"HTTP 500.*Dead.*say why.\nVerdicts .*: 7 of 8"):
+        review()
 
 
 def test_nonsense_is_warned_of_and_asked_again_once_the_server_is_mended(server, review, capsys):

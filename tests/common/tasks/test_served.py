@@ -167,6 +167,7 @@ def test_ctrl_c_does_not_wait_for_the_server_and_other_patience_keeps_the_folder
         job.wait_for(lambda: cache.read_text().count("\n") == 5)
         job.process.send_signal(signal.SIGINT)
         assert job.wait(120) == 130 and "Traceback" not in job.output
+        assert "The replies so far are saved" in job.output
     server.reply, server.asked = lambda asked: completion(ANSWER), []
     with started(tmp_path, *command) as job:
         assert job.wait() == 0 and "loaded: set()" in job.output, job.output
