@@ -18,6 +18,7 @@ from common.faithfulness.battery import Battery, reading_record
 from common.faithfulness.measure import Reading
 from common.faithfulness.measures.soundness import Soundness
 from common.models.codec import Codec
+from common.parallel.watchdog import watched
 from common.parallel.world import World
 from common.sampling.sampler import Engine
 from common.serving.failures import ServerFailure
@@ -106,7 +107,9 @@ def _review(
     soundness: Soundness, questions: Sequence[Question], records: Sequence[Record]
 ) -> list[Record]:
     try:
-        readings = soundness.review(questions, records)
+        # Ctrl-C waits for the step's end, which a slow server could put off for hours.
+        with watched("The judge", f" at {soundness.judge.url}", lambda _: " with all its verdicts"):
+            readings = soundness.review(questions, records)
     except ServerFailure as failure:
         warn(f"This validation has no {JUDGED}, and the run goes on. {failure}")
         readings = [NO_JUDGE] * len(records)

@@ -36,7 +36,7 @@ def endangered_input(config: Config, folder: Path) -> str | None:
         path = Path(name).expanduser().resolve()
         # Every table in such a folder is read as questions, and ours would be too.
         is_data_folder = key == "dataset.path" and config.dataset.name == "file"
-        is_data_folder |= key.startswith("dataset.validation_sets.")
+        is_data_folder |= key.rpartition(".")[0] == "dataset.validation_sets"
         if any(map(path.is_relative_to, written)) or (is_data_folder and path == folder.resolve()):
             return f"{key}={name}"
     return None
@@ -54,6 +54,10 @@ def _inputs(config: Config) -> Iterator[tuple[str, str]]:
         "task.other_marks": task.other_marks,
         **{f"dataset.paths.{name}": path for name, path in dataset.paths.items()},
         **{f"dataset.validation_sets.{n}": one.path for n, one in dataset.validation_sets.items()},
+        **{
+            f"dataset.validation_sets.{name}.image_folder": one.image_folder
+            for name, one in dataset.validation_sets.items()
+        },
         **{f"task.against.{name}": path for name, path in task.against.items()},
     }
     yield from ((key, path) for key, path in named.items() if path)

@@ -26,7 +26,8 @@ from common.tracking.ownership import endangered_input, written_by
 RESULTS = (
     *("metrics.jsonl", "rollouts", "checkpoints", "final", "summary.json"),
     *("scores.jsonl", "questions.jsonl", "predictions.jsonl", "probe.jsonl", "audit.html"),
-    *("measures.jsonl", "measured"),
+    # The second is task=check_measures'. Training writes into measured/ before its first step.
+    *("measures.jsonl", "measured/start"),
 )
 # These load no weights, so their results take a moment to compute again and may be replaced.
 QUICK_TASKS = ("score", "check", "audit", "report", "plan")

@@ -1,12 +1,12 @@
 """Measures, further sets and figures by a column, in real runs of `tiny`."""
 
 import io
-import json
+import os
 import shutil
+import signal
 import threading
 from collections import Counter
 from contextlib import redirect_stdout
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from statistics import fmean
 from unittest import mock
 
@@ -18,14 +18,16 @@ from common.config.load import compose_config
 from common.data.datasets import load_dataset, load_for_task
 from common.data.images import load_image
 from common.data.question import Question
-from common.errors import UserError
-from common.faithfulness.verdict import code_of
+from common.errors import Stopped, UserError
+from common.folders import by_step
+from common.parallel import watchdog
 from common.reporting import run_curves
 from common.reporting.run_report import write_run_report
 from common.reporting.validation_charts import validation_charts
 from common.sampling.transformers_engine import TransformersSampler
 from common.tracking.run_folder import RunFolder
 from common.training.measuring import spread_over_sets
+from tests.chat_server import chat_server, error, verdict
 from tests.common.data.loading import settings, write
 from tests.common.training import own_measures
 from tests.helpers import QUICK, read_jsonl, read_summary, run_here, untimed
@@ -185,6 +187,18 @@ def test_a_branch_takes_the_records_up_to_its_step_and_may_change_the_measures(
     assert summary["reliance_before"] is None and summary["reliance_after"] > 0
 
 
+def test_a_run_that_failed_in_its_first_step_takes_other_settings(tmp_path):
+    """Its measures of step 0 are no results, as they are in task=check_measures."""
+    for task, log in ("train", "step_000000.jsonl"), ("check_measures", "start/summary.json"):
+        folder = RunFolder(tmp_path / task)
+        folder.path.mkdir()
+        folder.write_setup(compose_config(["model=tiny", f"task={task}"]))
+        write(folder.path / "measured" / log, [{}])
+    RunFolder(tmp_path / "train").claim(compose_config(["model=tiny", "rollout.samples=2"]))
+    with pytest.raises(UserError, match="holds a run with other settings"):
+        folder.claim(compose_config(["model=tiny", "task=check_measures", "seed=1"]))
+
+
 def test_two_workers_under_zero3_measure_as_one(whole, wide, tmp_path, deepspeed_installed):
     sharded = "parallel=zero3", "parallel.workers=2", "train.steps=1", "train.save_every=0"
     run_to_end(tmp_path, *FORKED_RUN, *wide, *sharded, "output_dir=run")
@@ -226,34 +240,36 @@ def test_what_cannot_work_is_refused_before_a_model_loads(tmp_path, override, me
         run_here(tmp_path, *QUICK, *override.split())
 
 
-class JudgeThatFailsFirst(BaseHTTPRequestHandler):
-    def do_POST(self):
-        request = self.rfile.read(int(self.headers["Content-Length"])).decode()
-        message = {"role": "assistant", "content": f"VERDICT {code_of(request)}: sound"}
-        choice = {"index": 0, "message": message, "finish_reason": "stop"}
-        body = json.dumps({"choices": [choice]}).encode()
-        self.send_response(200 if self.server.is_mended() else 503)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass
+def judged_by(server, mine):
+    judge = f"task.judge.url={server.url}", "task.judge.model=m", "task.judge.retries=0"
+    added = f"+dataset.validation_sets.mine={mine}", "train.measures=[soundness,grounding]"
+    return *judge, *added, "train.steps=1"
 
 
 @pytest.mark.slow
-def test_a_failing_judge_costs_only_its_own_figure(plain, mine, tmp_path, capsys):
-    with HTTPServer(("127.0.0.1", 0), JudgeThatFailsFirst) as server:
-        server.is_mended = (tmp_path / "step_zero.json").exists
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        url = f"task.judge.url=http://127.0.0.1:{server.server_port}/v1"
-        judged = url, "task.judge.model=m", "task.judge.retries=0", "train.steps=1"
-        added = f"+dataset.validation_sets.mine={mine}", "train.measures=[soundness,grounding]"
-        try:
-            summary = read_summary(run_here(tmp_path, *plain, *judged, *added))
-        finally:
-            server.shutdown()
+def test_a_judge_that_fails_or_hangs_costs_only_its_own_figure(plain, mine, tmp_path, capsys):
+    """It is down for step 0, and hangs in step 1 until after Ctrl-C."""
+    first_to_hang, was_stopped = threading.Lock(), threading.Event()
+
+    def reply(asked):
+        if not (tmp_path / "step_zero.json").exists():
+            return error(503, "Loading.")
+        if not was_stopped.is_set():
+            if first_to_hang.acquire(blocking=False):
+                os.kill(os.getpid(), signal.SIGINT)
+            was_stopped.wait(20)
+        return verdict(asked)
+
+    with chat_server(reply) as server:
+        with (
+            mock.patch.multiple(watchdog, SECONDS_OF_GRACE=0, _end_at_exit=mock.DEFAULT),
+            pytest.raises(Stopped, match="The judge .* has not returned"),
+        ):
+            run_here(tmp_path, *plain, *judged_by(server, mine))
+        was_stopped.set()
+        assert list(by_step(tmp_path / "checkpoints")) == [1]
+        summary = read_summary(run_here(tmp_path, *plain, *judged_by(server, mine)))
+    assert untimed(tmp_path)[0]["eval/faithfulness/soundness"] == 1
     assert capsys.readouterr().out.count("no soundness, and the run goes on") == 1
     assert (summary["soundness_before"], summary["soundness_after"]) == (None, 1)
     assert summary["grounding_before"] is not None
