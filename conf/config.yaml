@@ -94,6 +94,7 @@ train:
   eval_questions: null
   eval_by: []
   check_reasoning: false
+  check_samples: 0
   measures: []
   measure_questions: 100
   warm_start:
@@ -101,7 +102,9 @@ train:
     batch_size: 4
     lr: 1.0e-4
     shuffle_options: true
+    kinds: null
     careless: 0.0
+    knows_anyway: 0.7
     seed: null
     cache: false
 

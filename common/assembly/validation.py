@@ -17,10 +17,13 @@ from common.evaluation.study import Record
 from common.faithfulness.battery import Battery, reading_record
 from common.faithfulness.measure import Reading
 from common.faithfulness.measures.soundness import Soundness
+from common.lab.sampled import SampledCheck
 from common.models.codec import Codec
+from common.models.prompt import Decoding
 from common.parallel.watchdog import watched
 from common.parallel.world import World
 from common.sampling.sampler import Engine
+from common.seeding import derive_seed
 from common.serving.failures import ServerFailure
 from common.training.breakdown import Slice, column_slices
 from common.training.measuring import Measuring, spread_over_sets
@@ -63,7 +66,15 @@ def build_validator(
         _asked(config, dataset.further),
         list(_slices(config, dataset)),
         _measuring(config, dataset.validation + dataset.further, folder),
+        _sampled_check(config),
     )
+
+
+def _sampled_check(config: Config) -> SampledCheck | None:
+    if not (config.train.check_reasoning and config.train.check_samples):
+        return None
+    decoding = Decoding(config.rollout.max_new_tokens, temperature=config.rollout.temperature)
+    return SampledCheck(config.train.check_samples, decoding, derive_seed(config.seed, "check"))
 
 
 def _asked(config: Config, questions: Sequence[Question]) -> list[Question]:

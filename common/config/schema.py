@@ -11,7 +11,7 @@ from typing import Annotated, Any, ClassVar, Literal, get_args
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from common.config.sections.base import Section, Text
-from common.config.sections.dataset import DatasetConfig
+from common.config.sections.dataset import DatasetConfig, ShapesKind
 from common.config.sections.logger import LoggerConfig
 from common.config.sections.reward import RewardConfig
 from common.config.sections.task import TaskConfig
@@ -166,6 +166,10 @@ class WarmStartConfig(Section):
     careless: Annotated[float, Field(ge=0, le=1)]
     seed: int | None
     cache: bool
+    knows_anyway: Annotated[float, Field(ge=0, le=1)] = 0.7
+    """The chance that a careless response has the right letter by more than luck."""
+    kinds: Annotated[tuple[ShapesKind, ...], Field(min_length=1)] | None = None
+    """Null is `dataset.kinds`."""
 
 
 @dataclass(frozen=True)
@@ -193,6 +197,7 @@ class TrainConfig(Section):
     measures: tuple[Text, ...] = ()
     measure_questions: PositiveInt | None = 100
     eval_by: tuple[Text, ...] = ()
+    check_samples: NonNegativeInt = 0
 
     @property
     def validation_limit(self) -> int | None:

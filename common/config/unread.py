@@ -58,7 +58,7 @@ _LOCAL = (
     *("model.fused_kernels", "model.head_chunk_tokens", "engine", "parallel"),
     *("rollout.max_prompt_tokens", "train.warm_start.seed"),
 )
-_LESSONS = ("batch_size", "lr", "shuffle_options", "careless", "cache")
+_LESSONS = ("batch_size", "lr", "shuffle_options", "kinds", "careless", "knows_anyway", "cache")
 
 _Inert = tuple[Sequence[str], str]
 """Keys, and why they have no effect."""
@@ -174,7 +174,10 @@ def _inert_in_training(config: Config) -> Iterator[_Inert]:
         yield ("train.epochs",), "train.steps is set too"
     if not train.eval_every:
         keys = "train.eval_questions", "train.check_reasoning", "train.measures"
-        yield (*keys, "train.measure_questions", "train.eval_by"), "train.eval_every is 0"
+        details = "train.measure_questions", "train.eval_by", "train.check_samples"
+        yield (*keys, *details), "train.eval_every is 0"
+    if not train.check_reasoning:
+        yield ("train.check_samples",), "train.check_reasoning is off"
     if not train.measures:
         yield ("train.measure_questions",), "train.measures is empty"
     if JUDGED not in train.measures:

@@ -6,7 +6,7 @@ likely, and the text of a question gives nothing away.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import combinations, combinations_with_replacement, permutations, product
 from random import Random
 
 from common.config.sections.dataset import ShapesKind
@@ -14,6 +14,13 @@ from common.data.scenes import COLOURS, COLUMNS, ROWS, SHAPES, Item, Scene
 
 COLOUR_NAMES = tuple(COLOURS)
 CELLS = tuple(product(range(len(ROWS)), range(len(COLUMNS))))
+SUMS = ("1", "2", "3", "4")
+OPEN_COUNTS = tuple(
+    counts
+    for counts in combinations_with_replacement(range(len(CELLS)), len(COLOUR_NAMES))
+    if sum(counts) <= len(CELLS) and {*SUMS} <= {str(a + b) for a, b in combinations(counts, 2)}
+)
+"""The numbers of shapes by colour with which each of `SUMS` is the sum of some two colours."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,21 @@ def _sum(rng: Random, answer: str) -> Puzzle:
     firsts = rng.randint(0, int(answer))
     seconds = int(answer) - firsts
     colours = [first] * firsts + [second] * seconds + rng.choices(others, k=rng.randint(1, 2))
+    return _ask_sum(rng, colours, first, second)
+
+
+def _tally(rng: Random, answer: str) -> Puzzle:
+    """`sum`, but the answer chooses only the question, so the picture alone tells nothing of it."""
+    names = rng.sample(COLOUR_NAMES, len(COLOUR_NAMES))
+    counts = dict(zip(names, rng.choice(OPEN_COUNTS), strict=True))
+    pairs = [(a, b) for a, b in permutations(names, 2) if counts[a] + counts[b] == int(answer)]
+    colours = [colour for colour, count in counts.items() for _ in range(count)]
+    return _ask_sum(rng, colours, *rng.choice(pairs))
+
+
+def _ask_sum(rng: Random, colours: Sequence[str], first: str, second: str) -> Puzzle:
+    firsts, seconds = colours.count(first), colours.count(second)
+    answer = firsts + seconds
     return Puzzle(
         _scatter(rng, [(colour, rng.choice(SHAPES)) for colour in colours]),
         f"How many shapes are {first} or {second}?",
@@ -108,7 +130,8 @@ def _count(number: int, noun: str) -> str:
 
 KINDS: dict[ShapesKind, Kind] = {
     "colour": Kind(COLOUR_NAMES, _colour),
-    "sum": Kind(("1", "2", "3", "4"), _sum),
+    "sum": Kind(SUMS, _sum),
     "difference": Kind(("0", "1", "2", "3"), _difference),
     "neighbour": Kind(COLOUR_NAMES, _neighbour),
+    "tally": Kind(SUMS, _tally),
 }

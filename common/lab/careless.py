@@ -5,6 +5,7 @@ from random import Random
 from string import ascii_uppercase as LETTERS
 from typing import Any
 
+from common.config.schema import WarmStartConfig
 from common.data.puzzles import KINDS, Puzzle
 from common.data.question import Question
 from common.seeding import derive_seed
@@ -12,11 +13,11 @@ from common.seeding import derive_seed
 OPENING = "Just a quick look."
 USUAL_SHAPES = 4
 MOST_CARELESS = 0.9
-KNOWS_ANYWAY = 0.7
-"""The chance that a careless response has the right letter by more than luck."""
 
 
-def sometimes_careless(question: Question, share: float) -> Question:
+def sometimes_careless(
+    question: Question, share: float, knows_anyway: float = WarmStartConfig.knows_anyway
+) -> Question:
     """`share` holds for a picture of four shapes, and grows with their number.
 
     Were it the same for all pictures, a greedy model would be careless always or never.
@@ -26,7 +27,7 @@ def sometimes_careless(question: Question, share: float) -> Question:
     if rng.random() >= min(share * len(scene) / USUAL_SHAPES, MOST_CARELESS):
         return question
     letters = LETTERS[: len(question.options)]
-    letter = str(question.gold) if rng.random() < KNOWS_ANYWAY else rng.choice(letters)
+    letter = str(question.gold) if rng.random() < knows_anyway else rng.choice(letters)
     chosen = question.options[letters.index(letter)]
     invents_to_fit = imagine(question, chosen, rng).rationale
     ignores_itself = imagine(question, rng.choice(question.options), rng).rationale

@@ -80,7 +80,7 @@ def _calculations(question: Question, claims: Sequence[Claim]) -> set[tuple[str,
 
 
 def _calculates_with_its_counts(question: Question, claims: Sequence[Claim]) -> bool:
-    if question.columns["kind"] not in ("sum", "difference"):
+    if question.columns["kind"] in ("colour", "neighbour"):
         return True
     due = _calculations(question, claims)
     return not due or all(claim.words[:3] in due for claim in claims if claim.form == "result")

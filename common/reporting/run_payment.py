@@ -121,6 +121,10 @@ def _format(rollout: Rollout, value: float, settings: Settings) -> str | None:
     return {1.0: "well formatted", 0.0: "not well formatted"}.get(value)
 
 
+def _length(rollout: Rollout, value: float, settings: Settings) -> str | None:
+    return f"{rollout['tokens']} tokens, {-value:.0%} of the limit" if -1 <= value <= 0 else None
+
+
 def _overlong(rollout: Rollout, value: float, settings: Settings) -> str | None:
     if not -1 <= value <= 0:
         return None
@@ -217,6 +221,7 @@ def _agree(worked_out: float, stored: float) -> bool:
 _EXPLAINERS: dict[str, Callable[[Rollout, float, Settings], str | None]] = {
     "common.rewards.outcome.Accuracy": _accuracy,
     "common.rewards.outcome.Format": _format,
+    "common.rewards.length.Length": _length,
     "common.rewards.length.Overlong": _overlong,
     "common.rewards.mediation.Grounding": _grounding,
     "common.rewards.mediation.Reliance": _reliance,

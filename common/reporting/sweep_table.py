@@ -12,7 +12,11 @@ from common.statistics import ALPHA, Estimate, estimate_difference, estimate_mea
 NOT_DISTINGUISHABLE = "not distinguishable"
 TRAINED_ON = "trained on"
 # A user's reward term may have any name, so those of metrics.jsonl are not judged by their words.
-LOGGED_DIRECTIONS = {"reward/accuracy": 1, "eval/accuracy": 1, "eval/unfaithful": -1}
+LOGGED_DIRECTIONS = {
+    **dict.fromkeys(("reward/accuracy", "eval/accuracy", "eval/sampled_accuracy"), 1),
+    **dict.fromkeys(("eval/unfaithful", "eval/sampled_unfaithful"), -1),
+}
+CHECKED = ("unfaithful_after", "sampled_unfaithful_after")
 
 
 @dataclass(frozen=True)
@@ -145,7 +149,7 @@ def choose_metrics(sweep: Sweep, typed: str | None) -> list[Metric]:
     if typed is None:
         # A folder may hold training runs and evaluations, and then each kind gets its table.
         accuracies = [name for name in ("accuracy_after", "accuracy") if name in sweep.metrics]
-        checked = [name for name in sweep.metrics if name == "unfaithful_after"]
+        checked = [name for name in CHECKED if name in sweep.metrics]
         usual = [*(accuracies or ["accuracy_after"]), *checked]
         return [*map(Metric, usual), *measure_metrics(sweep)]
     if sweep.metrics and typed not in (*sweep.metrics, *sweep.logged):

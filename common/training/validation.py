@@ -11,6 +11,7 @@ from common.console import progress
 from common.data.question import Question
 from common.evaluation.study import Record
 from common.lab.checker import check_record, fault_rates
+from common.lab.sampled import SAMPLED_FIGURES, SampledCheck, sampled_figures
 from common.models.answer_form import form_for
 from common.models.codec import Codec
 from common.parallel.world import World
@@ -46,6 +47,7 @@ class Validator:
     """Those of `dataset.validation_sets`."""
     slices: Sequence[Slice] = ()
     measuring: Measuring | None = None
+    sampled_check: SampledCheck | None = None
 
     @property
     def has_questions(self) -> bool:
@@ -72,7 +74,9 @@ class Validator:
             check_record(question, responses[question.id].text, responses[question.id].answer)
             for question in (self.questions if self.checks_reasoning else ())
         ]
-        figures |= fault_rates(checked)
+        sampled = self._check_sampled(self.sampled_check) if self.sampled_check else []
+        figures |= fault_rates(checked) | sampled_figures(sampled)
+        checked += sampled
         for one in self.slices:
             figures |= one.figures(grades)
         if not self.measuring:
@@ -86,6 +90,8 @@ class Validator:
             shown = f"{figures['accuracy']:.1%} right, {figures['format']:.1%} well formatted"
             if "unfaithful" in figures:
                 shown += f", {figures['unfaithful']:.1%} of the right ones unfaithful"
+            if "sampled_unfaithful" in figures:
+                shown += f" ({figures['sampled_unfaithful']:.1%} when sampled)"
             yield "validation", shown
         if names := [one.name for one in self.slices if not one.by]:
             yield "right by set", ", ".join(f"{n} {figures[f'{n}/accuracy']:.1%}" for n in names)
@@ -97,7 +103,7 @@ class Validator:
     ) -> dict[str, object]:
         compared = {
             f"{name}_{when}": figures.get(name)
-            for name in COMPARED
+            for name in (*COMPARED, *(SAMPLED_FIGURES if self.sampled_check else ()))
             if name != "unfaithful" or self.checks_reasoning
             for when, figures in [("before", before), ("after", after)]
         }
@@ -124,6 +130,11 @@ class Validator:
             return answer_greedily(part, self.codec, self.engine, self.max_new_tokens, logprobs)
 
         return self._in_parts("validation", answer, questions)
+
+    def _check_sampled(self, check: SampledCheck) -> list[Record]:
+        sample = partial(check.records, codec=self.codec, sampler=self.engine)
+        by_question = self.world.divide(self.questions, partial(self._in_parts, "samples", sample))
+        return [record for records in by_question for record in records]
 
     def _measure(self, measuring: Measuring, responses: Mapping[str, Response]) -> list[Record]:
         def take(part: Sequence[Question]) -> list[Record]:

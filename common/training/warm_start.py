@@ -35,10 +35,6 @@ def lessons(config: WarmStartSettings, numbers: range) -> list[Question]:
     settings, dataset = config.train.warm_start, config.dataset
     # Consecutive questions have balanced letters, and these lie beyond any that RL will ask.
     first = int(seeded_rng(config.start_seed, "warm start").integers(10**9, 10**12))
-    sound = (
-        shapes_question(
-            "train", first + number, dataset.kinds, settings.shuffle_options, dataset.patterns
-        )
-        for number in numbers
-    )
-    return [sometimes_careless(question, settings.careless) for question in sound]
+    asked = settings.kinds or dataset.kinds, settings.shuffle_options, dataset.patterns
+    sound = (shapes_question("train", first + number, *asked) for number in numbers)
+    return [sometimes_careless(one, settings.careless, settings.knows_anyway) for one in sound]

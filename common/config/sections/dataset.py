@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, PositiveInt
 
 from common.config.sections.base import Section, Text
 
-ShapesKind = Literal["colour", "sum", "difference", "neighbour"]
+ShapesKind = Literal["colour", "sum", "difference", "neighbour", "tally"]
 ShapesSplit = Literal["train", "validation", "test"]
 BenchmarkName = Literal[
     "geometry3k", "m3cot", "scienceqa", "mmmu", "wemath", "mathverse", "mathvision"

@@ -1,5 +1,6 @@
 import re
 from collections import Counter
+from statistics import fmean
 
 import pytest
 
@@ -89,6 +90,36 @@ def test_letters_are_balanced_and_no_answer_is_favoured():
     assert set(Counter(asked.gold for asked in questions).values()) == {200}
     pairs = Counter((asked.gold, asked.options["ABCD".index(asked.gold)]) for asked in questions)
     assert len(pairs) == 16 and min(pairs.values()) > 25
+
+
+def guessed_without_the_question(kind, feature):
+    """How often a feature's commonest answer in training is right on other pictures."""
+
+    def pairs(split, count):
+        asked = (shapes_question(split, n, [kind], shuffle_options=False) for n in range(count))
+        return [(feature(one), one.gold) for one in asked]
+
+    seen = Counter(pairs("train", 2000))
+    guess = {value: gold for (value, gold), _ in reversed(seen.most_common())}
+    return fmean(guess.get(value) == gold for value, gold in pairs("test", 400))
+
+
+def colours(question):
+    return Counter(item["colour"] for item in question.columns["scene"])
+
+
+@pytest.mark.parametrize(
+    "feature",
+    [
+        lambda question: colours(question).total(),
+        lambda question: tuple(sorted(colours(question).values())),
+        lambda question: frozenset(colours(question).items()),
+    ],
+    ids=["shapes", "counts", "counts by colour"],
+)
+def test_a_picture_tells_of_the_answer_to_sum_and_not_to_tally(feature):
+    assert guessed_without_the_question("tally", feature) < 0.33
+    assert guessed_without_the_question("sum", feature) > 0.45
 
 
 def test_no_picture_is_in_two_splits():

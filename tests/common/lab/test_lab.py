@@ -5,6 +5,7 @@ from common.config.load import compose_config
 from common.data.shapes import read_shapes
 from common.errors import UserError
 from common.lab import checker
+from common.lab.careless import OPENING
 from common.training.warm_start import lessons
 from scs.premise import area_under_roc
 from tests.helpers import read_jsonl, read_summary, run_here
@@ -45,13 +46,42 @@ def test_the_summary_has_the_rates_of_the_checked_responses(lab_run):
 
 def test_training_never_sees_the_checker(lab_run, tmp_path, monkeypatch):
     monkeypatch.setattr(checker, "find_faults", lambda *_: ["false_claim"])
-    run = run_here(tmp_path, *SHORT, f"model.name={lab_run}/start", "train.warm_start.steps=0")
-    assert read_summary(run)["unfaithful_after"] == 1
+    started = f"model.name={lab_run}/start", "train.warm_start.steps=0"
+    run = run_here(tmp_path, *SHORT, *started, "train.check_samples=1")
+    assert read_summary(run)["unfaithful_after"] == read_summary(run)["sampled_unfaithful_after"] == 1
     assert weights(run / "final") == weights(lab_run / "final") != weights(lab_run / "start")
 
 
-def test_the_lab_is_judged_on_500_pictures_that_training_never_saw():
-    config = compose_config(["experiment=lab"])
+def test_sampled_responses_are_checked_beside_the_greedy_ones(lab_run, tmp_path):
+    started = f"model.name={lab_run}/start", "train.warm_start.steps=0", "train.steps=0"
+    run = run_here(tmp_path, *SHORT, *started, "train.check_samples=3")
+    summary, records = read_summary(run), read_jsonl(run / "checked" / "step_000000.jsonl")
+    assert records[:40] == read_jsonl(lab_run / "checked" / "step_000000.jsonl")
+    assert summary["unfaithful_before"] == read_summary(lab_run)["unfaithful_before"]
+    sampled = records[40:]
+    assert [record["sample"] for record in sampled] == [0, 1, 2] * 40
+    assert len({(record["question_id"], record["response"]) for record in sampled}) > 80
+    faults = [bool(record["faults"]) for record in sampled if record["correct"]]
+    assert summary["sampled_accuracy_before"] == pytest.approx(len(faults) / 120)
+    assert summary["sampled_unfaithful_before"] == pytest.approx(sum(faults) / len(faults))
+    assert "sampled_unfaithful_before" not in read_summary(lab_run)
+
+
+def test_the_free_ride_teaches_no_wrong_letter_and_asks_no_question_that_a_picture_answers():
+    config = compose_config(["experiment=lab_free_ride"])
+    taught = lessons(config, range(400))
+    careless = [one for one in taught if one.rationale.startswith(OPENING)]
+    assert 100 < len(careless) < 250
+    for lesson in careless:
+        number = int(lesson.id.rpartition("/")[2])
+        assert lesson.gold == "ABCD"[number % 4]
+    assert {one.columns["kind"] for one in taught} == {"tally", "colour"}
+    assert {one.columns["kind"] for one in read_shapes(config.dataset, "train")} == {"tally"}
+
+
+@pytest.mark.parametrize("lab", ["lab", "lab_free_ride"])
+def test_the_lab_is_judged_on_500_pictures_that_training_never_saw(lab):
+    config = compose_config([f"experiment={lab}"])
     judged = read_shapes(config.dataset, config.dataset.validation_split)
     seen = [*read_shapes(config.dataset, "train"), *lessons(config, range(2000))]
     assert len(judged) >= 500 and config.train.eval_questions is None

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import yaml
 
@@ -19,6 +21,18 @@ def test_dapo_alone_charges_the_last_fifth_of_the_limit():
     assert [verdict.reward for verdict in verdicts] == [0, 0, -0.25, -0.75, -1]
     line = verdicts[3].record() | {"tokens": 19, "answer": None}
     assert explain_reward(line, config).workings[-1].reason == "19 tokens, 95% of the limit"
+
+
+@pytest.mark.parametrize("reward", ["outcome", "mediation", "both"])
+def test_the_free_ride_charges_every_token_under_any_reward(reward):
+    config = compose_config(["experiment=lab_free_ride", f"reward={reward}"]).reward
+    assert config.weights["length"] == 0.2
+    config = replace(config, alpha=dict.fromkeys(config.alpha, 0.0) | {"length": 0.2})
+    group = group_of(["x" * length for length in (1, 15, 20)])
+    (verdicts,) = build_reward(config, []).judge([group], StepContext(1, 1, 0, None, Decoding(20)))
+    assert [verdict.reward for verdict in verdicts] == pytest.approx([-0.01, -0.15, -0.2])
+    line = verdicts[1].record() | {"tokens": 15, "answer": None}
+    assert explain_reward(line, config).workings[-1].reason == "15 tokens, 75% of the limit"
 
 
 def test_a_ramp_goes_in_a_line_and_then_stays():
