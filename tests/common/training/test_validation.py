@@ -263,7 +263,7 @@ def test_a_judge_that_fails_or_hangs_costs_only_its_own_figure(plain, mine, tmp_
     with chat_server(reply) as server:
         with (
             mock.patch.multiple(watchdog, SECONDS_OF_GRACE=0, _end_at_exit=mock.DEFAULT),
-            pytest.raises(Stopped, match="The judge .* has not returned"),
+            pytest.raises(Stopped, match=r"The judge .* has not returned"),
         ):
             run_here(tmp_path, *plain, *judged_by(server, mine))
         was_stopped.set()
