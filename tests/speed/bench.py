@@ -76,6 +76,17 @@ def short(overrides):
     run_aside("tests.speed.arithmetic", str(timings["ours"].mean()), *settings)
 
 
+def mediation(overrides):
+    settings = job(16, 48, *overrides)
+    paid = [*settings, "reward=mediation"]
+    jobs = {
+        "outcome": (OURS, settings),
+        "mediation": (OURS, paid),
+        "mediation, every response scored": (("-m", "tests.speed.all_scored"), paid),
+    }
+    show("What mediation costs", time_jobs(jobs))
+
+
 def long(overrides):
     show("8 samples x 256 tokens", against_trl(8, 256, overrides))
 
@@ -121,7 +132,7 @@ def has_gpu():
     return subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
 
 
-PARTS = {part.__name__: part for part in (short, long, scale, batches, gpu)}
+PARTS = {part.__name__: part for part in (short, mediation, long, scale, batches, gpu)}
 
 
 def chosen_parts(words):
@@ -143,7 +154,7 @@ def chosen_parts(words):
     elif arguments.toy or (not arguments.cpu and has_gpu()):
         parts = ["gpu"]
     else:
-        parts = ["short", "long", "scale"]
+        parts = ["short", "mediation", "long", "scale"]
     return parts, ["train.steps=3", *arguments.overrides], arguments.toy
 
 

@@ -16,9 +16,9 @@ def timing(seconds, **memory):
 @pytest.mark.parametrize(
     ("words", "has_gpu", "parts"),
     [
-        ([], False, ["short", "long", "scale"]),
+        ([], False, ["short", "mediation", "long", "scale"]),
         ([], True, ["gpu"]),
-        (["--cpu"], True, ["short", "long", "scale"]),
+        (["--cpu"], True, ["short", "mediation", "long", "scale"]),
         (["--toy"], False, ["gpu"]),
         (["--only", "gpu", "--only", "long"], True, ["long", "gpu"]),
     ],
