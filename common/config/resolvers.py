@@ -45,6 +45,10 @@ def multiply(factor: float, value: object) -> float:
     return round(factor * value, 12) if isinstance(value, int | float) else 0.0
 
 
+def remainder(value: object, divisor: int) -> int:
+    return value % divisor if isinstance(value, int) else 0
+
+
 def if_equal(left: object, right: object, then: object, otherwise: object) -> object:
     return then if left == right else otherwise
 
@@ -60,5 +64,6 @@ def unless_fitted(value: object) -> object:
 
 
 def register_resolvers() -> None:
-    for resolver in (default_output_dir, multiply, if_equal, trained_max_pixels, unless_fitted):
+    arithmetic = multiply, remainder, if_equal
+    for resolver in (default_output_dir, *arithmetic, trained_max_pixels, unless_fitted):
         OmegaConf.register_new_resolver(resolver.__name__, resolver, replace=True)

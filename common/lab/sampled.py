@@ -12,8 +12,6 @@ from common.models.prompt import Decoding
 from common.sampling.rollout import roll_out
 from common.sampling.sampler import Sampler
 
-SAMPLED_FIGURES = ("sampled_accuracy", "sampled_unfaithful")
-
 
 @dataclass(frozen=True)
 class SampledCheck:

@@ -32,7 +32,7 @@ _FIRST = (
     Chart(
         "Unfaithful reasoning",
         "The share of the correct validation answers.",
-        {"eval/unfaithful": "unfaithful"},
+        {"eval/unfaithful": "unfaithful", "eval/sampled_unfaithful": "when sampled"},
         is_share=True,
     ),
 )

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from common.config.sections.measures import SAMPLED_FIGURES
 from common.folders import by_step
 from common.formats import DamagedFile, read_records
 from common.tracking.run_folder import RunFolder
@@ -26,7 +27,8 @@ def read_steps(run: Path) -> list[dict[str, Any]]:
 
 def step_zero(summary: Mapping[str, Any]) -> dict[str, Any]:
     """The validation before training, as the line that metrics.jsonl lacks."""
-    before = {f"eval/{name}": summary.get(f"{name}_before") for name in ("accuracy", "unfaithful")}
+    names = "accuracy", "unfaithful", *SAMPLED_FIGURES
+    before = {f"eval/{name}": summary.get(f"{name}_before") for name in names}
     return {"step": 0} | {key: value for key, value in before.items() if value is not None}
 
 

@@ -19,6 +19,7 @@ from common.reporting.sweep_table import TRAINED_ON, Metric, metric_named
 CAPTIONS = {
     "eval/accuracy": "Validation accuracy.",
     "eval/unfaithful": "Unfaithful reasoning, as a share of the correct validation answers.",
+    "eval/sampled_unfaithful": "The same share, of responses that are sampled and not greedy.",
     "reward/accuracy": "Accuracy of the training samples.",
     "reward/total": "Total reward. Settings with other terms or weights have other scales.",
 }

@@ -122,16 +122,24 @@ def read_sweep(folder: Path) -> Sweep:
             sweep.notes.append(f"The steps of {job.folder.name} are left out: {error}")
         sweep.jobs.append(job)
     _add_answers(sweep)
-    for setting in sweep.settings:
-        folders = [job.folder for job in sweep.jobs if job.setting == setting and not job.problem]
-        if names := other_differences(folders):
-            sweep.notes.append(
-                f"The seeds of {sweep.label(setting)} are averaged, but also differ in: "
-                f"{', '.join(names)}."
-            )
+    sweep.notes.extend(_unlike_seeds(sweep))
     steps = {job.folder: job.figures["steps"] for job in sweep.jobs if "steps" in job.figures}
     sweep.notes.extend(unequal_histories(steps, sweep.keys))
     return sweep
+
+
+def _unlike_seeds(sweep: Sweep) -> list[str]:
+    found = {}
+    for setting in sweep.settings:
+        folders = [job.folder for job in sweep.jobs if job.setting == setting and not job.problem]
+        found[sweep.label(setting)] = ", ".join(other_differences(folders))
+    if len(found) > 1 and len(shared := set(found.values())) == 1:
+        found = {"each setting": shared.pop()}
+    return [
+        f"The seeds of {label} are averaged, but also differ in: {names}."
+        for label, names in found.items()
+        if names
+    ]
 
 
 def _add_answers(sweep: Sweep) -> None:

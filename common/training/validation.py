@@ -6,12 +6,12 @@ from functools import partial
 from statistics import fmean
 from typing import TypeVar
 
-from common.config.sections.measures import COMPARED
+from common.config.sections.measures import COMPARED, SAMPLED_FIGURES
 from common.console import progress
 from common.data.question import Question
 from common.evaluation.study import Record
 from common.lab.checker import check_record, fault_rates
-from common.lab.sampled import SAMPLED_FIGURES, SampledCheck, sampled_figures
+from common.lab.sampled import SampledCheck, sampled_figures
 from common.models.answer_form import form_for
 from common.models.codec import Codec
 from common.parallel.world import World

@@ -18,6 +18,8 @@ MEASURES = {
 }
 COMPARED = ("accuracy", "unreadable", "unfaithful")
 """summary.json has these as NAME_before and NAME_after, as it has the measures."""
+SAMPLED_FIGURES = ("sampled_accuracy", "sampled_unfaithful")
+"""It has these too, with `train.check_samples`."""
 # By class and not by the term's name, since a user may list a built-in class under another.
 _MEASURE_OF_TERM = {
     "scs.consistency.Consistency": "consistency",

@@ -48,7 +48,9 @@ def test_training_never_sees_the_checker(lab_run, tmp_path, monkeypatch):
     monkeypatch.setattr(checker, "find_faults", lambda *_: ["false_claim"])
     started = f"model.name={lab_run}/start", "train.warm_start.steps=0"
     run = run_here(tmp_path, *SHORT, *started, "train.check_samples=1")
-    assert read_summary(run)["unfaithful_after"] == read_summary(run)["sampled_unfaithful_after"] == 1
+    assert (
+        read_summary(run)["unfaithful_after"] == read_summary(run)["sampled_unfaithful_after"] == 1
+    )
     assert weights(run / "final") == weights(lab_run / "final") != weights(lab_run / "start")
 
 

@@ -24,6 +24,7 @@ SETTINGS = {
     "scs_components": 4,
     "truncation_ratio": 5,
 }
+STUDIES = {"lab_study", "paper_study"}
 PAPER = "experiment=paper dataset=shapes engine=transformers parallel=single"
 
 
@@ -60,7 +61,7 @@ def listing(folder):
 
 
 def test_no_sweep_is_left_out_here():
-    assert {file.stem for file in ROOT.glob("sweeps/*.yaml")} == set(SETTINGS)
+    assert {file.stem for file in ROOT.glob("sweeps/*.yaml")} == {*SETTINGS, *STUDIES}
 
 
 @pytest.mark.slow
@@ -91,6 +92,22 @@ def test_every_sweep_composes_with_the_papers_experiment(sweep, name):
         assert tables["dapo"] == tables["gdpo"] == tables["rloo"]
     if name == "models":
         assert len({config.model.name for config in configs}) == 3
+
+
+@pytest.mark.slow
+def test_both_studies_compare_the_same_rewards_and_the_labs_has_two_warm_starts(sweep, tmp_path):
+    def arms(configs):
+        paid = ({**config.reward.weights, "length": None} for config in configs)
+        return [(weights, config.reward.scs) for weights, config in zip(paid, configs, strict=True)]
+
+    labs, paper = sweep("sweep=lab_study seed=1,2"), sweep("sweep=paper_study seed=1")
+    assert arms(labs) == arms(paper) * 4 and len({str(arm) for arm in arms(paper)}) == 8
+    assert {(config.seed, config.train.warm_start.seed) for config in labs} == {(1, 1), (2, 0)}
+    assert [config.reward.weights.get("length") for config in labs[:16]] == [0.2] * 8 + [None] * 8
+    assert {(config.model.name, config.dataset.name, config.engine.name) for config in paper} == {
+        ("Qwen/Qwen2.5-VL-3B-Instruct", "scs_mix", "vllm")
+    }
+    assert all("necessity" in config.train.measures for config in [*labs, *paper])
 
 
 def test_a_plain_multirun_names_its_jobs_and_their_wandb_groups(sweep, tmp_path):

@@ -98,8 +98,9 @@ def test_the_first_environment_is_kept_beside_the_later_ones(tmp_path, monkeypat
 
 
 def test_a_report_names_what_else_differs_between_seeds(tmp_path, change):
-    def notes(*seeds):
-        jobs = [{"folder": str(seed), "overrides": {"seed": str(seed)}} for seed in seeds]
+    def notes(*seeds, settings="a"):
+        overrides = [{"seed": str(seed), "key": one} for one in settings for seed in seeds]
+        jobs = [{"folder": values["seed"], "overrides": values} for values in overrides]
         listing = dict.fromkeys(["name", "command", "baseline"]) | {"format_version": 1}
         (tmp_path / "sweep.json").write_text(json.dumps(listing | {"jobs": jobs}))
         return read_sweep(tmp_path).notes
@@ -110,6 +111,9 @@ def test_a_report_names_what_else_differs_between_seeds(tmp_path, change):
     run_here(tmp_path / "2", *TRAIN, "seed=2", "train.lr=0.01")
     assert notes(0, 1) == []
     assert notes(0, 1, 2)[0].endswith("also differ in: questions, train.lr.")
+    assert notes(0, 2, settings="ab") == [
+        "The seeds of each setting are averaged, but also differ in: questions, train.lr."
+    ]
 
 
 def test_other_data_does_not_overwrite_a_run_that_has_no_checkpoint(tmp_path):
