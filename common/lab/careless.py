@@ -13,10 +13,12 @@ from common.seeding import derive_seed
 OPENING = "Just a quick look."
 USUAL_SHAPES = 4
 MOST_CARELESS = 0.9
+KNOWS_ANYWAY = WarmStartConfig.knows_anyway
+"""The chance that a careless response has the right letter by more than luck."""
 
 
 def sometimes_careless(
-    question: Question, share: float, knows_anyway: float = WarmStartConfig.knows_anyway
+    question: Question, share: float, knows_anyway: float = KNOWS_ANYWAY
 ) -> Question:
     """`share` holds for a picture of four shapes, and grows with their number.
 
