@@ -41,7 +41,7 @@ def test_the_papers_tables(algorithm, row):
 def test_the_default_reward_has_the_consistency_term_and_outcome_does_not():
     assert compose_config().reward.weights == {"accuracy": 1, "format": 0.5, "consistency": 1.2}
     reward = compose_config(["experiment=paper", "reward=outcome", *ON_THIS_MACHINE]).reward
-    assert reward.weights == {"accuracy": 1, "format": 0.5} and len(reward.alpha) == 7
+    assert reward.weights == {"accuracy": 1, "format": 0.5} and len(reward.alpha) == 9
 
 
 def test_the_prompts_are_the_papers():
