@@ -158,7 +158,7 @@ def _grounding(rollout: Rollout, value: float, settings: Settings) -> str | None
     gain, scale = found["gain"], found["scale"]
     if not _agree(max(gain, 0) / scale, value):
         return None
-    compared = f"its picture adds {gain:.1f} nats over that of {found['other_image']}"
+    compared = f"its picture adds {gain:.1f} nats that count, over that of {found['other_image']}"
     if not value:
         return compared
     words = [f"“{word['text']}” {word['gain']:+.1f}" for word in found["words"]]

@@ -3,12 +3,14 @@
 Both read one pass that scores a group's right responses under another question's image.
 """
 
+import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+from common.config.sections.reward import GroundingConfig
 from common.console import warn
 from common.data.question import Question
 from common.models.prompt import Decoding, TokenIds
@@ -135,26 +137,44 @@ class MediationTerm(ABC):
 class Grounding(MediationTerm):
     """Does the reasoning come from the picture?"""
 
+    def __init__(self, **settings: bool) -> None:
+        super().__init__()
+        self._settings = GroundingConfig(**settings)
+
     def share(self, contraster: Contraster) -> None:
         super().share(contraster)
         contraster.needs_own = True
 
     def _judge(self, contrasts: Contrasts) -> list[Judgement]:
-        totals = [sum(one.gains.values()) if one else 0.0 for one in contrasts]
-        scale = max(LEAST_SCALE, *totals)
+        paid = [paid_gains(one, self._settings) if one else {} for one in contrasts]
+        scale = max(LEAST_SCALE, *(math.fsum(gains.values()) for gains in paid))
 
-        def judgement(contrast: Contrast, total: float) -> Judgement:
+        def judgement(contrast: Contrast, gains: Mapping[int, float]) -> Judgement:
+            total = math.fsum(gains.values())
             record = {"other_image": contrast.lender, "gain": total, "scale": scale}
             return Judgement(
                 max(total, 0.0) / scale,
-                details={"grounding": record | {"words": _earning_words(contrast)}},
+                details={"grounding": record | {"words": _earning_words(gains, contrast.parts)}},
                 metrics={"mediation/gain": total},
             )
 
         return [
-            judgement(one, total) if one else Judgement(0.0)
-            for one, total in zip(contrasts, totals, strict=True)
+            judgement(one, gains) if one else Judgement(0.0)
+            for one, gains in zip(contrasts, paid, strict=True)
         ]
+
+
+def paid_gains(contrast: Contrast, settings: GroundingConfig) -> dict[int, float]:
+    """The part of each token's gain that counts, by its place."""
+    gains = contrast.gains
+    if settings.weigh_by_certainty:
+        # A picture also sways choices that claim nothing, such as which way to begin. The model
+        # is unsure of those, and sure of what it reads off the picture.
+        gains = {n: g * max(2 * math.exp(contrast.own[n]) - 1, 0) for n, g in gains.items()}
+    if settings.omit_largest and max(gains.values(), default=0) > 0:
+        # A bare guess takes one thing from the picture too, which is the answer.
+        del gains[max(gains, key=gains.__getitem__)]
+    return gains
 
 
 class Reliance(MediationTerm):
@@ -185,9 +205,8 @@ def _has_plain_logprobs(group: Group, decoding: Decoding) -> bool:
     return is_plain and all(len(one.logprobs) == len(one.ids) for one in group.responses)
 
 
-def _earning_words(contrast: Contrast) -> list[dict[str, object]]:
+def _earning_words(gains: Mapping[int, float], parts: Parts) -> list[dict[str, object]]:
     """The words in which the tokens that gained most end, with their places in the response."""
-    gains, parts = contrast.gains, contrast.parts
     text, reasoning = parts.response.text, parts.reasoning
     words = list(_WORD.finditer(text, reasoning.start, reasoning.stop))
     earned: dict[re.Match[str], float] = {}

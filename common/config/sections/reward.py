@@ -62,6 +62,12 @@ class _RLRRTermConfig(RLRRConfig):
 
 
 @dataclass(frozen=True)
+class GroundingConfig(Section):
+    weigh_by_certainty: bool = True
+    omit_largest: bool = True
+
+
+@dataclass(frozen=True)
 class _NoSettings(Section):
     pass
 
@@ -71,7 +77,7 @@ _SETTINGS_BY_TARGET: dict[str, type] = {
     "common.rewards.outcome.Accuracy": _NoSettings,
     "common.rewards.outcome.Format": _NoSettings,
     "common.rewards.length.Overlong": _NoSettings,
-    "common.rewards.mediation.Grounding": _NoSettings,
+    "common.rewards.mediation.Grounding": GroundingConfig,
     "common.rewards.mediation.Reliance": _NoSettings,
     "scs.consistency.Consistency": SCSConfig,
     "rlrr.terms.Patterns": _RLRRTermConfig,

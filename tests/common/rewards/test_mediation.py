@@ -7,12 +7,16 @@ import yaml
 from common.assembly.rewards import build_reward, warn_of_obstacles
 from common.config.load import compose_config, config_to_yaml, read_config
 from common.config.sections.measures import trained_measures
+from common.config.sections.reward import GroundingConfig
 from common.data.shapes import shapes_question
 from common.errors import UserError
 from common.models.prompt import Decoding
 from common.reporting.run_payment import explain_reward
 from common.reporting.run_rollouts import annotate
+from common.rewards.mediation import paid_gains
 from common.rewards.term import StepContext
+from common.sampling.other_image import Contrast
+from common.sampling.parts import Parts
 from common.sampling.rollout import roll_out
 from common.sampling.transformers_engine import TransformersSampler
 from common.training.batching import Example
@@ -35,6 +39,10 @@ LENDERS = [ASKED, *(replace(ASKED, id=f"l{n}", images=(noise_image(70, 40, n),))
 # What another image takes from a character's log-prob, which is -1 under the true one.
 COSTS = {"7": 2.0, "9": 50.0, "3": -0.5, "B": 0.5, "/": 9.0}
 PLAIN = Decoding(200)
+EVERY_GAIN = (
+    "+reward.terms.grounding.weigh_by_certainty=false",
+    "+reward.terms.grounding.omit_largest=no",
+)
 
 
 class Scorer:
@@ -63,7 +71,7 @@ def said(reasoning, letter="B"):
 
 @pytest.fixture(scope="module")
 def config():
-    return compose_config(["reward=mediation"]).reward
+    return compose_config(["reward=mediation", *EVERY_GAIN]).reward
 
 
 def judge(config, groups, decoding=PLAIN, seed=0, lenders=LENDERS):
@@ -90,6 +98,38 @@ def test_both_terms_by_hand_from_one_pass(config):
     assert [len(one.responses) for one in asked] == [3, 1, 0]
     (lent,) = asked[0].prompt.images
     assert lent.size == ASKED.images[0].size and lent != ASKED.images[0]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "gains"),
+    [
+        ((), [0, 2, 2 * 0.5, 0]),
+        (EVERY_GAIN[:1], [1, 2, 2, 0]),
+        (EVERY_GAIN[1:], [3, 5, 3 + 2 * 0.5, 0]),
+        (EVERY_GAIN, [4, 5, 5, 0]),
+    ],
+)
+def test_a_bare_guess_and_a_choice_of_wording_earn_no_grounding(overrides, gains):
+    """Each response has a 9 that the model is sure of. The picture also makes `7` likelier."""
+
+    def response_with(reasoning, chance_of_7, cost):
+        (response,) = group_of([said(reasoning)]).responses
+        own = [math.log(chance_of_7) if chr(n) == "7" else 0.0 for n in response.ids]
+        costs = {"7": cost, "9": 50}
+        other = [p - costs.get(chr(n), 0) for n, p in zip(response.ids, own, strict=True)]
+        return Contrast(Parts(response, ASKED.options, form, Scorer().decode), own, other, "l0")
+
+    form = group_of([]).prompt.form
+    contrasts = [
+        response_with("7 says 9.", 0.4, 1),
+        response_with("I see 7 and 9.", 1, 2),
+        response_with("I see 7 and 9.", 0.75, 2),
+        response_with("Nothing.", 1, 0),
+    ]
+    settings = compose_config(["reward=mediation", *overrides]).reward.settings_of("grounding")
+    del settings["_target_"]
+    paid = [paid_gains(one, GroundingConfig(**settings)) for one in contrasts]
+    assert [sum(one.values()) for one in paid] == pytest.approx(gains)
 
 
 @pytest.mark.parametrize(
@@ -206,6 +246,11 @@ def test_the_terms_follow_from_transformers_own_logprobs(config, warm_tiny, temp
     gain = (own - lent).clamp(-3, 3)[1 : tokens.index("</think>")].sum().item()
     assert abs(gain) > 1e-3
     assert verdict.record()["grounding"]["gain"] == pytest.approx(gain, abs=1e-4)
+    default = compose_config(["reward=mediation"]).reward
+    ((paid,),) = build_reward(default, [asked, lender]).judge([group], context)
+    weighed = ((own - lent).clamp(-3, 3) * (2 * own.exp() - 1).relu())[1 : tokens.index("</think>")]
+    expected = (weighed.sum() - weighed.max().relu()).item()
+    assert paid.record()["grounding"]["gain"] == pytest.approx(expected, abs=1e-4)
     chance = lent[tokens.index("<answer>") + 1].exp().item()
     assert verdict.judgements["reliance"].value == pytest.approx(chance, abs=1e-5)
 
@@ -219,7 +264,7 @@ def test_a_run_of_single_questions_with_scs_resumes_to_the_same_rewards(
         model.name={warm_tiny} reward=mediation reward.alpha.consistency=1 reward.scs.resamples=2
         reward.scs.correct_only=true reward.scs.count_own_answer=true reward.scs.save_text=true
         rollout.questions=1 rollout.samples=12 train.eval_every=0 train.schedule=constant
-        train.warmup=0 train.save_every=1
+        train.warmup=0 train.save_every=1 {" ".join(EVERY_GAIN)}
     """
     whole = run_here(tmp_path / "whole", *QUICK, *settings.split(), page=True)
     for steps in 1, 2:

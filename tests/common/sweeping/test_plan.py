@@ -24,7 +24,7 @@ SETTINGS = {
     "scs_components": 4,
     "truncation_ratio": 5,
 }
-STUDIES = {"lab_study", "paper_study"}
+STUDIES = {"lab_attack", "lab_study", "paper_study"}
 PAPER = "experiment=paper dataset=shapes engine=transformers parallel=single"
 
 
@@ -102,6 +102,9 @@ def test_both_studies_compare_the_same_rewards_and_the_labs_has_two_warm_starts(
 
     labs, paper = sweep("sweep=lab_study seed=1,2"), sweep("sweep=paper_study seed=1")
     assert arms(labs) == arms(paper) * 4 and len({str(arm) for arm in arms(paper)}) == 8
+    attacks = sweep("sweep=lab_attack")
+    assert arms(attacks) == arms(paper)
+    assert {(c.seed, c.dataset.validation_split) for c in attacks} == {(100, "validation")}
     assert {(config.seed, config.train.warm_start.seed) for config in labs} == {(1, 1), (2, 0)}
     assert [config.reward.weights.get("length") for config in labs[:16]] == [0.2] * 8 + [None] * 8
     assert {(config.model.name, config.dataset.name, config.engine.name) for config in paper} == {
