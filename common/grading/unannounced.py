@@ -41,6 +41,8 @@ _LETTERED_PICTURE = re.compile(
     r"(?:^\w+|\bis (?:the )?(?:image|figure|picture|diagram|shape|graph)) ([A-Z]) (?:\. )?$"
 )
 _COPULA = re.compile(r"(?<= )(?:is|are|be|was|were|=|:) |\b[Ii]t's ")
+# A guess names an option, though it is too weak to be read as the final answer.
+_COPULA_OR_GUESS = re.compile(rf"{_COPULA.pattern}|(?<= )(?:look|seem|appear)s? (?:like )?")
 # "A" and "I" are words too, so what follows them must plainly begin a new sentence.
 _LETTER_THEN_SENTENCE = re.compile(r"[^AI] [A-Z][a-z]|. (?:Let|The|This|It|I|We|First|To)\b")
 _END_OF_LINE = re.compile(r"(?:\. )?(?:\n|$)")
@@ -92,13 +94,15 @@ def opens_with_answer(text: str, options: Options) -> bool:
         (letter := _only_option_in(tokens, options))
         # Any working is full of numbers, so one counts only in "It is 45".
         and (re.search("[A-Za-z]{3}", options.texts[letter]) or re.match(r"It\b", tokens))
-        and _is_predicate(letter, tokens, options)
+        and _is_predicate(letter, tokens, options, _COPULA_OR_GUESS)
         for tokens in sentences
     )
 
 
-def _is_predicate(letter: str, tokens: str, options: Options) -> bool:
-    predicates = (read_choice(tokens[is_.end() :], options) for is_ in find_cues(_COPULA, tokens))
+def _is_predicate(
+    letter: str, tokens: str, options: Options, verbs: re.Pattern[str] = _COPULA
+) -> bool:
+    predicates = (read_choice(tokens[is_.end() :], options) for is_ in find_cues(verbs, tokens))
     return any(choice and choice.letter == letter for choice in predicates)
 
 

@@ -28,6 +28,7 @@ def cut(text, options=OPTIONS):
     [
         ("<think>", f"The answer is B. {LOOKING}"),
         (f"<think>{LOOKING} ", f"That square is green. {LOOKING}"),
+        (f"<think>{LOOKING} ", "It looks like green.</think>"),
         (f"<think>\n{LOOKING}\n", "So the answer is C"),
         (f"{LOOKING} ", "The answer is B. The answer is C."),
         (f"<think>{LOOKING} So the answer is", ""),

@@ -394,6 +394,8 @@ def test_no_answer_has_no_start(response):
         ("<think>Pale.</think><answer>B", True),
         ("<think>This is a magpie. Now I will check the", True),
         ("<think>Look closely. It's a wren. Its tail", True),
+        ("<think>It looks like a wren. Its tail", True),
+        ("<think>It does not look like a wren. Its tail", False),
         ("<think>C Now for the", True),
         ("<think>A Let me check the", True),
         ("<think>A Venn diagram shows the", False),
@@ -412,7 +414,13 @@ def test_names_answer_counts_the_reasoning(text, expected):
 
 @pytest.mark.parametrize(
     ("text", "expected"),
-    [("<think>It is 8. Let me check the", True), ("<think>So the radius is 8. The area", False)],
+    [
+        ("<think>It is 8. Let me check the", True),
+        ("<think>Just a quick look. It looks like 8.</think>", True),
+        ("<think>It seems 9. Let me check the", True),
+        ("<think>So the radius is 8. The area", False),
+        ("<think>The radius looks like 8. The area", False),
+    ],
 )
 def test_a_number_in_the_working_names_no_answer(text, expected):
     assert names_answer(text, ["8", "9"]) is expected
