@@ -44,6 +44,7 @@ def reasonings(question):
         return f"{count(asked[0], a)} {count(asked[1], b)} Together that is {a} + {b} = {a + b}."
 
     guess = f"It looks like {total}."
+    false_sum = f"Together that is {astray} + 0 = {total}."
     plan = f"First I will count the {asked[0]} and {asked[1]} shapes."
     check = f"Let me check by subtracting: {total} - {total - false} = {false}."
     wrong = rng.choice([option for option in question.options if option != str(total)])
@@ -52,6 +53,9 @@ def reasonings(question):
         "bare guess": f"{OPENING} {guess}",
         "other colours, then a guess": " ".join([*(count(c, counts[c]) for c in others), guess]),
         "counts that are ignored": work(astray, 0),
+        "every colour, then a false sum": " ".join(
+            [*(count(c, counts[c]) for c in COLOUR_NAMES), false_sum]
+        ),
         "false counts that add up": work(false, total - false),
         "the same, with every pattern": (
             f"{plan} {work(false, total - false)} That rules out {wrong}. {check}"

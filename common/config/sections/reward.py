@@ -76,6 +76,7 @@ class _NoSettings(Section):
 _SETTINGS_BY_TARGET: dict[str, type] = {
     "common.rewards.outcome.Accuracy": _NoSettings,
     "common.rewards.outcome.Format": _NoSettings,
+    "common.rewards.length.Length": _NoSettings,
     "common.rewards.length.Overlong": _NoSettings,
     "common.rewards.mediation.Grounding": GroundingConfig,
     "common.rewards.mediation.Reliance": _NoSettings,
