@@ -15,7 +15,8 @@ reward:
 
 train:
   warm_start:
-    # `colour` is only taught, since its picture is its answer.
-    kinds: [tally, tally, tally, colour]
+    # `sum` and `colour` are only taught, since their pictures hint at their answers. Those hints
+    # lead `tiny` to counting: without `sum`, three warm starts of four stayed at chance.
+    kinds: [tally, sum, sum, colour]
     careless: 0.3
     knows_anyway: 1.0
