@@ -77,7 +77,7 @@ def test_the_free_ride_teaches_no_wrong_letter_and_asks_no_question_that_a_pictu
     for lesson in careless:
         number = int(lesson.id.rpartition("/")[2])
         assert lesson.gold == "ABCD"[number % 4]
-    assert {one.columns["kind"] for one in taught} == {"tally", "colour"}
+    assert {one.columns["kind"] for one in taught} == {"tally", "sum", "colour"}
     assert {one.columns["kind"] for one in read_shapes(config.dataset, "train")} == {"tally"}
 
 
