@@ -3,7 +3,7 @@ hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      seed: 1,2,3,4,5
+      seed: 11,12,13,14,15
       experiment: lab_free_ride,lab
       reward: outcome,scs,scs_switches,rlrr,both,mediation,grounding,reliance
     baseline:

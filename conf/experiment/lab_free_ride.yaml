@@ -15,6 +15,8 @@ reward:
 
 train:
   warm_start:
+    # A model that has only half learned the task guesses wrongly, and then reasoning pays.
+    steps: ${if_equal:${model.name},tiny,5000,0}
     # `sum` and `colour` are only taught, since their pictures hint at their answers. Those hints
     # lead `tiny` to counting: without `sum`, three warm starts of four stayed at chance.
     kinds: [tally, sum, sum, colour]
