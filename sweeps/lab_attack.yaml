@@ -15,5 +15,3 @@ dataset:
 train:
   steps: 200
   eval_every: 50
-  warm_start:
-    seed: 100
