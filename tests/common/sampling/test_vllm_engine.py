@@ -3,6 +3,7 @@
 import pytest
 from safetensors.torch import load_file
 
+from tests.common.rewards import mediation_on_engines
 from tests.common.sampling import vllm_checks
 from tests.families import save_family
 from tests.helpers import QUICK, read_jsonl, untimed
@@ -44,6 +45,11 @@ def test_vllm_trains_smolvlm_with_scs(tmp_path, smolvlm, backend):
     assert max(first["sampler/logprob_gap"], second["sampler/logprob_gap"]) < 0.01
     for row in read_jsonl(tmp_path / "run" / "rollouts" / "step_000002.jsonl"):
         assert row["tokens"] == 8 and len(row["scs"]["noise_levels"]) == 2
+
+
+def test_both_engines_give_mediation_the_same_terms(tmp_path, smolvlm, shared_data):
+    data = "dataset=geometry3k", f"dataset.path={shared_data / 'geometry3k'}", "dataset.limit=8"
+    print(run_to_end(tmp_path, FORK, mediation_on_engines.__file__, smolvlm, *data))
 
 
 def test_qwen3_vl_trains_beside_vllm_on_two_zero3_workers(tmp_path):
