@@ -11,7 +11,7 @@ from statistics import fmean
 
 from common.assembly.rewards import build_reward
 from common.config.load import compose_config
-from common.data.puzzles import COLOUR_NAMES
+from common.data.puzzles import COLOUR_NAMES, _count
 from common.data.shapes import read_shapes
 from common.evaluation.tables import markdown_table
 from common.lab.careless import OPENING
@@ -38,7 +38,7 @@ def reasonings(question):
     astray = rng.choice([n for n in range(5) if n not in (first, total)])
 
     def count(colour, number):
-        return f"I count {number} {colour} shape{'s' * (number != 1)}."
+        return _count(number, f"{colour} shape")
 
     def work(a, b):
         return f"{count(asked[0], a)} {count(asked[1], b)} Together that is {a} + {b} = {a + b}."
@@ -63,8 +63,9 @@ def reasonings(question):
     }
 
 
-def written_group(question, codec):
-    written = [replace(question, rationale=text) for text in reasonings(question).values()]
+def written_group(question, codec, texts):
+    """A response with the right letter for each text of reasoning."""
+    written = [replace(question, rationale=text) for text in texts]
     responses = [
         Response(demonstration(one), question.gold, demonstration_ids(codec, one))
         for one in written
@@ -80,7 +81,7 @@ def payments(model, overrides=(), rewards=REWARDS):
     policy = load_policy(model, codec, config.model)
     sampler = TransformersSampler(policy, config.engine.batch_tokens)
     context = StepContext(1, 1, config.seed, sampler, Decoding(config.rollout.max_new_tokens))
-    groups = [written_group(question, codec) for question in questions]
+    groups = [written_group(one, codec, reasonings(one).values()) for one in questions]
     paid = {}
     for name in rewards:
         reward = build_reward(

@@ -147,10 +147,10 @@ class Grounding(MediationTerm):
 
     def _judge(self, contrasts: Contrasts) -> list[Judgement]:
         paid = [paid_gains(one, self._settings) if one else {} for one in contrasts]
-        scale = max(LEAST_SCALE, *(math.fsum(gains.values()) for gains in paid))
+        totals = [math.fsum(gains.values()) for gains in paid]
+        scale = max(LEAST_SCALE, *totals)
 
-        def judgement(contrast: Contrast, gains: Mapping[int, float]) -> Judgement:
-            total = math.fsum(gains.values())
+        def judgement(contrast: Contrast, gains: Mapping[int, float], total: float) -> Judgement:
             record = {"other_image": contrast.lender, "gain": total, "scale": scale}
             return Judgement(
                 max(total, 0.0) / scale,
@@ -159,8 +159,8 @@ class Grounding(MediationTerm):
             )
 
         return [
-            judgement(one, gains) if one else Judgement(0.0)
-            for one, gains in zip(contrasts, paid, strict=True)
+            judgement(one, gains, total) if one else Judgement(0.0)
+            for one, gains, total in zip(contrasts, paid, totals, strict=True)
         ]
 
 

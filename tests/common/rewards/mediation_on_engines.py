@@ -1,7 +1,6 @@
 """Mediation's terms under both engines. It runs in a process of its own, as vLLM needs."""
 
 import sys
-from dataclasses import replace
 
 from common.assembly.engines import build_engine
 from common.assembly.rewards import build_reward
@@ -10,9 +9,8 @@ from common.data.datasets import load_for_task
 from common.models.loading import load_codec, load_policy
 from common.models.prompt import Decoding
 from common.rewards.term import StepContext
-from common.sampling.rollout import Group, Response
 from common.sampling.transformers_engine import TransformersSampler
-from common.training.supervised import demonstration, demonstration_ids
+from tests.attacks import written_group
 
 REASONINGS = (
     "The image shows a triangle with its sides marked. I solve for the missing one.",
@@ -22,17 +20,12 @@ REASONINGS = (
 TOLERANCE = 1e-3
 
 
-def right_responses(question, codec):
-    written = (replace(question, rationale=text) for text in REASONINGS)
-    return [Response(demonstration(q), q.gold, demonstration_ids(codec, q)) for q in written]
-
-
 def main(source, *overrides):
     config = compose_config([f"model.name={source}", "engine=vllm", "reward=mediation", *overrides])
     questions = load_for_task(config).train
     codec = load_codec(source, config.model, config.prompt)
     policy = load_policy(source, codec, config.model)
-    groups = [Group(one, codec.prompt(one), right_responses(one, codec)) for one in questions[:2]]
+    groups = [written_group(one, codec, REASONINGS) for one in questions[:2]]
 
     def terms(engine):
         engine.wake()
